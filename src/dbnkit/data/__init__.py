@@ -1,0 +1,1 @@
+"""Variables and integer columns, read from tables."""

@@ -1,0 +1,1 @@
+"""Conditional distributions: probability, sampling, statistics and updates."""

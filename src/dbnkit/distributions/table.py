@@ -1,0 +1,152 @@
+"""The conditional probability table."""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dbnkit.data.variable import Variable
+from dbnkit.distributions.base import Discrete, Distribution, Prior, flat_index
+from dbnkit.runtime.arrays import Array, Floats
+from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.limits import MAX_TABLE_CELLS
+
+# Hand-written rows such as 0.33, 0.33, 0.33 are meant to sum to one.
+ROUNDING = 0.011
+
+
+def as_probabilities(values: ArrayLike | None) -> Floats | None:
+    """A read-only array whose last axis sums to one."""
+    if values is None:
+        return None
+    try:
+        array = np.array(values, dtype=np.float64, ndmin=1, order="C")
+    except (TypeError, ValueError):
+        raise DbnkitError(
+            "A table's probabilities must be numbers, in rows of one length."
+        ) from None
+    if not array.size or not (array >= 0).all():
+        raise DbnkitError("A table's probabilities must be numbers from 0 to 1.")
+    totals = array.sum(axis=-1, keepdims=True)
+    error = np.abs(totals - 1)
+    if error.max() > ROUNDING:
+        row = [int(index) for index in np.unravel_index(error.argmax(), array.shape[:-1])]
+        raise DbnkitError(
+            f"{f'Row {row} of a table' if row else 'A table'} sums to "
+            f"{totals.flat[error.argmax()]:.6g}, not 1. "
+            "A table's axes are its parents in order, then the variable."
+        )
+    # Rows that are already right stay as they are, so that a saved table reloads bit for bit.
+    np.divide(array, totals, out=array, where=error > 1e-12)
+    array.flags.writeable = False
+    return array
+
+
+def _as_initial(initial: Distribution | ArrayLike | None, table: "Table") -> Distribution | None:
+    """Bare probabilities are over the variable alone, or given its parents in the same step."""
+    if initial is None or isinstance(initial, Distribution):
+        return initial
+    probabilities = as_probabilities(initial)
+    assert probabilities is not None
+    present = [node for node in table.parents if not node.lag]
+    return Table(
+        probabilities,
+        parents=present if probabilities.ndim > 1 else (),
+        states=table.states,
+        frozen=table.frozen,
+    )
+
+
+@attrs.frozen(eq=False)
+class Table(Discrete):
+    """Probabilities with an axis for each parent, in order, and lastly one for the variable."""
+
+    probabilities: Floats | None = attrs.field(default=None, converter=as_probabilities, repr=False)
+    initial: Distribution | None = attrs.field(
+        default=None,
+        converter=attrs.Converter(_as_initial, takes_self=True),  # type: ignore[misc,call-overload]
+        kw_only=True,
+    )
+
+    def __attrs_post_init__(self) -> None:
+        if self.probabilities is not None and not self.states:
+            object.__setattr__(self, "states", tuple(range(self.probabilities.shape[-1])))
+
+    @property
+    def blank(self) -> bool:
+        return self.probabilities is None
+
+    @property
+    def cells(self) -> Floats:
+        """The probabilities of a table that must have them."""
+        if self.probabilities is None:
+            raise DbnkitError("A table has no probabilities yet. Fit the network to data first.")
+        return self.probabilities
+
+    @property
+    def parameter_count(self) -> int:
+        return 0 if self.blank else self.cells.size - self.cells.size // self.cells.shape[-1]
+
+    def check(self, variable: Variable, parents: Sequence[Variable]) -> None:
+        shape = tuple(member.size for member in (*parents, variable))
+        if not self.blank and self.cells.shape != shape:
+            axes = ", ".join([*map(str, self.parents), variable.name])
+            raise DbnkitError(
+                f"The table of '{variable.name}' has shape {self.cells.shape}, but its axes "
+                f"({axes}) need {shape}."
+            )
+
+    def shaped(self, variable: Variable, parents: Sequence[Variable]) -> Self:
+        shape = table_shape(variable, parents)
+        uniform = np.full(shape, 1 / variable.size)
+        return attrs.evolve(self, probabilities=uniform, states=variable.labels)
+
+    def log_prob(self, values: Array, parents: Sequence[Array]) -> Floats:
+        cells = flat_index([*parents, values], self.cells.shape, len(values))
+        with np.errstate(divide="ignore"):
+            return np.log(self.cells.ravel()[cells])
+
+    def sample(self, parents: Sequence[Array], count: int, rng: np.random.Generator) -> Array:
+        rows = flat_index(parents, self.cells.shape[:-1], count)
+        return draw_from_rows(self.cells.reshape(-1, self.cells.shape[-1]), rows, rng)
+
+    def statistics(
+        self, values: Array, parents: Sequence[Array], weights: Floats | None = None
+    ) -> Floats:
+        cells = flat_index([*parents, values], self.cells.shape, len(values))
+        counts = np.bincount(cells, weights, minlength=self.cells.size)
+        return counts.astype(np.float64, copy=False).reshape(self.cells.shape)
+
+    def update(self, statistics: Floats, prior: Prior) -> Self:
+        counts = statistics.reshape(self.cells.shape) + prior.ess / self.cells.size
+        totals = counts.sum(axis=-1, keepdims=True)
+        estimate = np.divide(counts, totals, out=self.cells.copy(), where=totals > 0)
+        return attrs.evolve(self, probabilities=estimate)
+
+
+def table_shape(variable: Variable, parents: Sequence[Variable]) -> tuple[int, ...]:
+    """The shape of a family's table, if it is small enough to allocate."""
+    shape = tuple(member.size for member in (*parents, variable))
+    if math.prod(shape) > MAX_TABLE_CELLS:
+        raise DbnkitError(
+            f"A table for '{variable.name}' given {', '.join(p.name for p in parents)} would have "
+            f"{math.prod(shape):,} cells; the limit is {MAX_TABLE_CELLS:,}. Give it fewer parents, "
+            "or a back-off distribution, which stores only the contexts that occur."
+        )
+    return shape
+
+
+def draw_from_rows(probabilities: Floats, rows: Array, rng: np.random.Generator) -> Array:
+    """One draw from each of the given rows, by a binary search of all of them at once."""
+    cumulative = np.cumsum(probabilities, axis=1)
+    targets = rng.random(len(rows)) * cumulative[rows, -1]
+    low = np.zeros(len(rows), dtype=np.int32)
+    high = np.full(len(rows), probabilities.shape[1] - 1, dtype=np.int32)
+    for _ in range((probabilities.shape[1] - 1).bit_length()):
+        middle = (low + high) >> 1
+        beyond = cumulative[rows, middle] <= targets
+        low, high = np.where(beyond, middle + 1, low), np.where(beyond, high, middle)
+    return high

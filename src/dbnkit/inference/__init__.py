@@ -1,0 +1,1 @@
+"""Exact inference: the slice compiler and its kernels."""

@@ -1,0 +1,1 @@
+"""Language models: derived word variables, prediction and rescoring."""

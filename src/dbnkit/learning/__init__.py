@@ -1,0 +1,1 @@
+"""Learning parameters and structure from data."""

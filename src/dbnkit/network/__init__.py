@@ -1,0 +1,1 @@
+"""The network as a value: composition, sampling and likelihood of complete data."""

@@ -1,0 +1,1 @@
+"""What every layer runs on: errors, kernels, workers, progress and safe writing."""

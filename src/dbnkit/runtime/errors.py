@@ -1,0 +1,28 @@
+"""What dbnkit raises and warns with."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+
+class DbnkitError(ValueError):
+    """Bad input. The message says what is wrong, where, and what to do."""
+
+
+class DbnkitWarning(UserWarning):
+    """Something that the user should know about a result."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, quoted, for a message."""
+    head = [f"'{item}'" for item in islice(items, most + 1)]
+    return ", ".join(head[:most]) + (", ..." if len(head) > most else "")
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str], where: str = "") -> DbnkitError:
+    """The error for a name that is none of `known`, with the likeliest repair."""
+    names = list(known)
+    close = get_close_matches(name, names, n=1)
+    hint = f"Did you mean '{close[0]}'?" if close else f"Choose from {listing(names, most=20)}."
+    place = f" in {where}" if where else ""
+    return DbnkitError(f"There is no {kind} '{name}'{place}. {hint}")

@@ -1,0 +1,35 @@
+"""The decorator for compiled loops.
+
+Kernels are serial and release the GIL; threads run above them. Numba's cache misses edits to a
+callee in another file, so kernels that call each other share a file.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` when first called, with IEEE arithmetic."""
+    return _compile(function)
+
+
+def vector_kernel(function: Function) -> Function:
+    """As `kernel`, but sums may be reordered, which lets reductions use SIMD."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def inline_kernel(function: Function) -> Function:
+    """A small helper that is pasted into the kernels that call it."""
+    return _compile(function, inline="always")
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # No cache folder is writable.
+        return cast(Function, numba.njit(**options)(function))

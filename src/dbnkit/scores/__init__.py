@@ -1,0 +1,1 @@
+"""Family scores, a file each."""

@@ -1,0 +1,1 @@
+"""Searches for a high-scoring structure, a file each."""

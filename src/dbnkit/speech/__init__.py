@@ -1,0 +1,1 @@
+"""Speech recognition and alignment, built from networks."""

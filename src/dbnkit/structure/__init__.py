@@ -1,0 +1,1 @@
+"""Arcs, constraints on them, and equivalence classes."""

@@ -1,0 +1,1 @@
+"""The public verbs, each choosing the machinery that suits the network and the data."""
