@@ -1,0 +1,97 @@
+"""Structures that no data can tell apart, and the distance between two structures."""
+
+from collections.abc import Iterable
+from itertools import combinations
+from typing import Protocol
+
+import attrs
+
+from dbnkit.runtime.errors import DbnkitError, listing
+from dbnkit.structure.node import Arc, Node
+from dbnkit.structure.pattern import Pattern
+from dbnkit.structure.structure import Structure
+
+
+class Structured(Protocol):
+    """A network, as far as its arcs go."""
+
+    @property
+    def structure(self) -> Structure: ...
+
+
+@attrs.frozen
+class Comparison:
+    """How a second structure differs from a first. Arcs are spelled as the first has them."""
+
+    kept: list[Arc]
+    reversed: list[Arc]
+    missing: list[Arc]
+    """Only in the first."""
+    extra: list[Arc]
+    """Only in the second."""
+    shd: int
+    """The structural Hamming distance: pairs of variables that the equivalence classes join
+    differently. An arc reversed to no effect on the distributions does not count."""
+
+
+def as_structure(model: Structure | Structured) -> Structure:
+    """A structure itself, or that of a network."""
+    structure = getattr(model, "structure", model)
+    if not isinstance(structure, Structure):
+        raise DbnkitError(
+            f"A structure or a network is needed, not {model!r}. Open a file with dbnkit.load."
+        )
+    return structure
+
+
+def undecided_arcs(structure: Structure, known: Iterable[Arc] = ()) -> list[Arc]:
+    """The arcs that an equivalent structure has the other way round.
+
+    Time directs the arcs from earlier steps and from static to temporal variables. The directions
+    of the `known` arcs are settled too.
+    """
+    families = {Node(name): parents for name, parents in structure.parents.items()}
+    pattern = Pattern((parent, child) for child in families for parent in families[child])
+    static, settled = set(structure.static), set(known)
+    for child, parents in families.items():
+        for parent in parents:
+            earlier = parent.lag or (parent.name in static and child.name not in static)
+            if earlier or (str(parent), child.name) in settled:
+                pattern.direct(parent, child)
+        for one, other in combinations(parents, 2):
+            if other not in pattern.neighbours[one]:
+                pattern.direct(one, child)
+                pattern.direct(other, child)
+    pattern.propagate()
+    return [
+        (str(parent), child.name)
+        for child, parents in families.items()
+        for parent in parents
+        if parent in pattern.undirected[child]
+    ]
+
+
+def cpdag(structure: Structure) -> set[Arc]:
+    """The equivalence class: the arcs, with the undecided ones listed both ways."""
+    return {*structure.arcs, *((child, parent) for parent, child in undecided_arcs(structure))}
+
+
+def compare(first: Structure | Structured, second: Structure | Structured) -> Comparison:
+    """The arcs of `first` that `second` keeps, reverses or misses, and those that it adds.
+
+    Either may be a structure or a network. Arcs used only at a sequence's first step are left out.
+    """
+    first, second = as_structure(first), as_structure(second)
+    if first.parents and second.parents and first.parents.keys().isdisjoint(second.parents):
+        raise DbnkitError(
+            f"The models share no variable: one has {listing(first.parents)}, the other "
+            f"{listing(second.parents)}. Compare models of the same variables."
+        )
+    ours, theirs = set(first.arcs), set(second.arcs)
+    return Comparison(
+        kept=[arc for arc in first.arcs if arc in theirs],
+        reversed=[arc for arc in first.arcs if arc[::-1] in theirs],
+        missing=[arc for arc in first.arcs if theirs.isdisjoint((arc, arc[::-1]))],
+        extra=[arc for arc in second.arcs if ours.isdisjoint((arc, arc[::-1]))],
+        shd=len({frozenset(arc) for arc in cpdag(first) ^ cpdag(second)}),
+    )
