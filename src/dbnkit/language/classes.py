@@ -1,0 +1,93 @@
+"""Word classes, induced from the company that words keep."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dbnkit.data.dataset import Dataset
+from dbnkit.data.variable import END_CODE, UNKNOWN_CODE, WORD
+from dbnkit.language.exchange import Neighbours, exchange_pass
+from dbnkit.runtime.arrays import Integers, Mask
+from dbnkit.runtime.workers import Workers, parallel_map
+
+# Each granularity has the vocabulary's size to this power as its number of classes.
+GRANULARITIES = {"class_coarse": 0.4, "class_medium": 0.535, "class_fine": 0.665}
+MOST_CLASSES = 1000
+
+MOST_PASSES = 20
+LEAST_GAIN = 3e-4  # Nats a word, below which another pass is not worth its time.
+
+
+class Bigrams(NamedTuple):
+    """The distinct pairs of neighbouring words. A sentence's end also stands for its start."""
+
+    first: Integers
+    second: Integers
+    counts: Integers
+    frequencies: Integers
+
+
+def class_counts(vocabulary_size: int) -> dict[str, int]:
+    """The number of classes at each granularity that is coarser than the words themselves."""
+    sizes: dict[str, int] = {}
+    for name, power in GRANULARITIES.items():
+        size = min(round(vocabulary_size**power), MOST_CLASSES)
+        if max(sizes.values(), default=2) < size < vocabulary_size:
+            sizes[name] = size
+    return sizes
+
+
+def induce_classes(
+    data: Dataset, sizes: Sequence[int], seed: int = 0, workers: Workers = None
+) -> list[Integers]:
+    """For each number of classes, every word's class. Class 0 holds the sentence end alone.
+
+    Words that `data` lacks join the class of the unknown word.
+    """
+    bigrams = count_bigrams(data.columns[WORD], data.variable(WORD).size)
+    return list(parallel_map(partial(_exchange, bigrams, seed), sizes, workers))
+
+
+def count_bigrams(words: Integers, vocabulary_size: int) -> Bigrams:
+    words = words[words >= 0]
+    keys = np.roll(words, 1).astype(np.int64) * vocabulary_size + words
+    keys, counts = np.unique(keys, return_counts=True)
+    first, second = np.divmod(keys, vocabulary_size)
+    return Bigrams(first, second, counts, np.bincount(words, minlength=vocabulary_size))
+
+
+def _exchange(bigrams: Bigrams, seed: int, size: int) -> Integers:
+    first, second, counts, frequencies = bigrams
+    order = np.argsort(-frequencies, kind="stable")
+    order = order[(order != END_CODE) & (frequencies[order] > 0)]
+
+    # The commonest words start apart, and the others at random.
+    classes = np.random.default_rng([seed, size]).integers(1, size, len(frequencies))
+    classes[order[: size - 1]] = np.arange(1, size)[: len(order)]
+    classes[END_CODE] = 0
+
+    pairs = np.zeros((2, size, size), dtype=np.int64)
+    np.add.at(pairs[0], (classes[first], classes[second]), counts)
+    pairs[1] = pairs[0].T
+    totals = pairs[0].sum(axis=0)
+    differ = first != second
+    repeats = np.zeros_like(frequencies)
+    repeats[first[~differ]] = counts[~differ]
+    sides = _neighbours(bigrams, second, first, differ), _neighbours(bigrams, first, second, differ)
+    small = np.arange(1 << 16)
+    table = small * np.log(np.maximum(small, 1))
+
+    for _ in range(MOST_PASSES):
+        gain = exchange_pass(order, sides, repeats, frequencies, classes, pairs, totals, table)
+        if gain <= LEAST_GAIN * frequencies.sum():
+            break
+    classes[frequencies == 0] = classes[UNKNOWN_CODE]
+    return classes
+
+
+def _neighbours(bigrams: Bigrams, words: Integers, others: Integers, kept: Mask) -> Neighbours:
+    order = np.flatnonzero(kept)[np.argsort(words[kept], kind="stable")]
+    starts = np.searchsorted(words[order], np.arange(len(bigrams.frequencies) + 1))
+    return Neighbours(starts, others[order], bigrams.counts[order])
