@@ -8,3 +8,6 @@ from .runtime.errors import DbnkitWarning as DbnkitWarning
 from .structure.structure import Structure as Structure
 
 __version__: str
+from .data.read import read as read
+from .formats.models import load as load
+from .formats.models import save as save

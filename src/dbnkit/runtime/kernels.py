@@ -8,6 +8,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+from dbnkit.runtime.progress import tell
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,3 +36,20 @@ def _compile(function: Function, **options: Any) -> Function:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # No cache folder is writable.
         return cast(Function, numba.njit(**options)(function))
+
+
+class _CompilationNotice(event.Listener):  # type: ignore[misc]
+    """Explains the pause of a first run. Numba sends no event when it loads from its cache."""
+
+    told = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.told and started.data["dispatcher"].py_func.__module__.startswith("dbnkit"):
+            self.told = True
+            tell("Compiling for this machine. Later runs start faster.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationNotice())

@@ -1,29 +1,27 @@
 """How long work tells a front end what it is doing. Nothing is shown unless one listens."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 Advance = Callable[[float], None]
+Listener = Callable[[str, float | None], AbstractContextManager[Advance]]
+
+logger = logging.getLogger("dbnkit")
 
 
-class Listener:
-    """Receives progress. This one ignores it."""
-
-    def stage(self, description: str, total: float | None) -> AbstractContextManager[Advance]:
-        return nullcontext(lambda amount: None)
-
-    def tell(self, message: str) -> None:
-        pass
+def silent(description: str, total: float | None) -> AbstractContextManager[Advance]:
+    """The listener that shows nothing."""
+    return nullcontext(lambda amount: None)
 
 
-_SILENT = Listener()
-_listener: ContextVar[Listener] = ContextVar("listener", default=_SILENT)
+_listener: ContextVar[Listener] = ContextVar("listener", default=silent)
 
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
-    """Send this thread's progress to `listener`."""
+    """Send this thread's stages to `listener`."""
     token = _listener.set(listener)
     try:
         yield
@@ -33,9 +31,9 @@ def listening(listener: Listener) -> Iterator[None]:
 
 def stage(description: str, total: float | None = None) -> AbstractContextManager[Advance]:
     """A stretch of work. Call what it yields with each amount of `total` that is done."""
-    return _listener.get().stage(description, total)
+    return _listener.get()(description, total)
 
 
 def tell(message: str) -> None:
-    """Report a choice that was made for the user."""
-    _listener.get().tell(message)
+    """Report a choice that was made for the user, on the `dbnkit` logger."""
+    logger.info(message)

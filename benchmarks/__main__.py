@@ -1,0 +1,42 @@
+"""Run the named benchmarks, or all, and rewrite their pages in docs/benchmarks."""
+
+import os
+import pkgutil
+import platform
+import sys
+from importlib import import_module
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+PAGES = FOLDER.parent / "docs" / "benchmarks"
+
+
+def cell(value):
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return f"{value:,}" if type(value) is int else str(value)
+
+
+def section(figures):
+    headings = list({heading: None for row in figures.rows for heading in row})
+    rows = [[cell(row.get(heading, "")) for heading in headings] for row in figures.rows]
+    lines = [f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows)]
+    return "\n".join([f"## {figures.title}", "", figures.method, "", *lines, ""])
+
+
+def write_page(name, module):
+    title = module.__doc__.splitlines()[0].rstrip(".")
+    machine = f"{os.cpu_count()} cores of {platform.machine()}, Python {platform.python_version()}"
+    sections = [f"# {title}\n\nWritten by `python -m benchmarks {name}`, on {machine}.\n"]
+    for figures in module.run():
+        sections.append(section(figures))
+        print(sections[-1], flush=True)
+    PAGES.mkdir(exist_ok=True)
+    (PAGES / f"{name}.md").write_text("\n".join(sections), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or [found.name for found in pkgutil.iter_modules([str(FOLDER)])]:
+        module = import_module(f"benchmarks.{name}")
+        if hasattr(module, "run"):
+            write_page(name, module)

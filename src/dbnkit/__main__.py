@@ -1,0 +1,5 @@
+"""`python -m dbnkit` runs the command line."""
+
+from dbnkit.cli.app import main
+
+main()

@@ -1,0 +1,34 @@
+"""The `dbnkit` program."""
+
+from typing import Annotated
+
+import typer
+
+from dbnkit import __version__
+from dbnkit.cli import models
+from dbnkit.cli.command import add_commands
+
+app = typer.Typer(
+    name="dbnkit", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+add_commands(app, models.show, models.convert)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"dbnkit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Dynamic Bayesian networks for speech, language and other sequences."""
+
+
+def main() -> None:
+    app()

@@ -1,0 +1,51 @@
+"""Turning a function that returns an `Outcome` into a command."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import typer
+
+from dbnkit.cli.options import TABLE_OPTIONS, Json
+from dbnkit.cli.output import Outcome, print_outcome, reporting, say
+from dbnkit.runtime.errors import DbnkitError
+
+BAD_INPUT, SOME_FAILED = 2, 1
+
+
+def add_commands(app: typer.Typer, *functions: Callable[..., Outcome]) -> None:
+    for function in functions:
+        app.command()(_as_command(function))
+
+
+def _as_command(function: Callable[..., Outcome]) -> Callable[..., None]:
+    parameters = dict(inspect.signature(function, eval_str=True).parameters)
+    reads_table = parameters.pop("table", None) is not None
+
+    @wraps(function)
+    def command(*, as_json: bool, **arguments: Any) -> None:
+        if reads_table:
+            options = {name: arguments.pop(name) for name in TABLE_OPTIONS}
+            arguments["table"] = {name: v for name, v in options.items() if v not in (None, [])}
+        try:
+            with reporting():
+                outcome = function(**arguments)
+        except (DbnkitError, OSError, MemoryError) as error:
+            say(f"Error: {str(error) or 'There is not enough memory for this job.'}")
+            raise typer.Exit(BAD_INPUT) from error
+        print_outcome(outcome, as_json)
+        if outcome.failed:
+            raise typer.Exit(SOME_FAILED)
+
+    added = [_keyword(name, kind, None) for name, kind in TABLE_OPTIONS.items() if reads_table]
+    signature = inspect.Signature([*parameters.values(), *added, _keyword("as_json", Json, False)])
+    command.__signature__ = signature  # type: ignore[attr-defined]
+    command.__annotations__ = {name: p.annotation for name, p in signature.parameters.items()}
+    return command
+
+
+def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )

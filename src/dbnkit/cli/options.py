@@ -1,0 +1,56 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+Data = Annotated[
+    Path, Argument(help="A table (CSV, TSV, Parquet, JSON Lines, xlsx) or a text corpus.")
+]
+Model = Annotated[Path, Argument(help="A model: .dbn, .toml, .bif, .xmlbif or .arpa.")]
+Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]
+OptionalOutput = Annotated[Path | None, Option("--output", "-o", help="The file to write.")]
+Seed = Annotated[int, Option(min=0, help="The seed of the random numbers.")]
+Workers = Annotated[
+    int | None, Option(min=1, help="How many threads to use.", show_default="every core")
+]
+Given = Annotated[
+    list[str] | None, Option(metavar="NAME=VALUE", help="A variable's value. Repeatable.")
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
+
+TableOptions = dict[str, Any]
+"""A command's parameter named `table` stands for `TABLE_OPTIONS`, and gets those that were given."""
+
+
+def _table_option(help: str, metavar: str = "COL") -> Any:
+    return Option(help=help, metavar=metavar, rich_help_panel="Reading the table")
+
+
+TABLE_OPTIONS = {
+    "sequence": Annotated[str | None, _table_option("A row is a step of the sequence named here.")],
+    "time": Annotated[str | None, _table_option("A row is a step; this column orders them.")],
+    "text": Annotated[str | None, _table_option("A row is a sentence, held in this column.")],
+    "group": Annotated[str | None, _table_option("Sequences that belong together, in order.")],
+    "ignore": Annotated[list[str] | None, _table_option("Leave a column out. Repeatable.")],
+    "discrete": Annotated[list[str] | None, _table_option("Read as labels. Repeatable.")],
+    "continuous": Annotated[list[str] | None, _table_option("Read as numbers. Repeatable.")],
+    "min_count": Annotated[
+        int | None, _table_option("Rarer words become <unk>. The default is 2.", "N")
+    ],
+}
+
+
+def assignments(pairs: list[str] | None) -> dict[str, str]:
+    """The names and values of a repeated NAME=VALUE option."""
+    from dbnkit.runtime.errors import DbnkitError
+
+    values: dict[str, str] = {}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise DbnkitError(f"'{pair}' has no '='. Write NAME=VALUE, such as topic=pets.")
+        if values.setdefault(name.strip(), value.strip()) != value.strip():
+            raise DbnkitError(f"'{name.strip()}' is given two values. Give it one.")
+    return values
