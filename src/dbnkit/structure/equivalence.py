@@ -33,6 +33,13 @@ class Comparison:
     """The structural Hamming distance: pairs of variables that the equivalence classes join
     differently. An arc reversed to no effect on the distributions does not count."""
 
+    def __str__(self) -> str:
+        lines = []
+        for kind in ("kept", "reversed", "missing", "extra"):
+            arcs = getattr(self, kind)
+            lines += [f"{kind.capitalize()}: {len(arcs)}", *(f"  {a} -> {b}" for a, b in arcs)]
+        return "\n".join([*lines, f"Distance between the equivalence classes (SHD): {self.shd}"])
+
 
 def as_structure(model: Structure | Structured) -> Structure:
     """A structure itself, or that of a network."""
