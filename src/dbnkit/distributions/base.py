@@ -1,7 +1,8 @@
 """What every conditional distribution can do. All of it is vectorised, over integer codes."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar, NamedTuple, Self
 
 import attrs
@@ -23,6 +24,15 @@ class Prior:
     """Imaginary cases, spread evenly over a table's cells. Zero gives maximum likelihood."""
     variance_floor: float = 1e-3
     """The least variance, as a share of the data's own."""
+    shrinkage: float = 0.0
+    """Imaginary cases that draw each variance towards the pooled one."""
+    keeps_zeros: bool = False
+    """Whether a probability of zero forbids its cell, which then gets no imaginary cases."""
+
+    def __attrs_post_init__(self) -> None:
+        for name in ("ess", "variance_floor", "shrinkage"):
+            if not 0 <= getattr(self, name) < math.inf:
+                raise DbnkitError(f"{name} must be zero or more, not {getattr(self, name)}.")
 
 
 class Stage(NamedTuple):
@@ -33,19 +43,37 @@ class Stage(NamedTuple):
     stop: int | None
 
 
+class Route(NamedTuple):
+    """The cases that one leaf of a distribution governs, and that leaf's parents in them."""
+
+    leaf: int
+    cases: Integers
+    parents: tuple[Array, ...]
+
+
+class Outcomes(NamedTuple):
+    """Every value that each case can take, in order of case, and the cell of its probability."""
+
+    case: Integers
+    value: Integers
+    cell: Integers
+
+
 @attrs.frozen(eq=False, kw_only=True)
 class Distribution(ABC):
     """The distribution of a variable given its parents.
 
     `initial` stands in at the first step, and until every parent lies inside the sequence. It may
     have an `initial` of its own. `frozen` parameters are left alone by fitting. A distribution
-    without parameters is blank: it states a structure, and fitting fills it in.
+    without parameters is blank: it states a structure, and fitting fills it in. Distributions
+    with the same `tie` share their parameters.
     """
 
     parents: tuple[Node, ...] = attrs.field(default=(), converter=as_nodes)
     initial: "Distribution | None" = None
     static: bool = False
     frozen: bool = False
+    tie: str | None = None
 
     backs_off: ClassVar[bool] = False
     """Whether parents may be START or UNSEEN, so that no `initial` is needed."""
@@ -93,6 +121,39 @@ class Distribution(ABC):
         """The best distribution for complete cases."""
         return self.update(self.statistics(cases.values, cases.parents), prior)
 
+    def log_prior(self, prior: Prior) -> float:
+        """What `update` maximises besides the likelihood, up to a constant."""
+        return 0.0
+
+    @property
+    def statistics_size(self) -> int:
+        return 0
+
+    def leaves(self) -> tuple["Distribution", ...]:
+        """The distributions that hold this one's parameters. Its statistics are theirs in a row."""
+        return (self,)
+
+    def with_leaves(self, leaves: Sequence["Distribution"]) -> "Distribution":
+        """A copy with others in the place of `leaves()`."""
+        return leaves[0]
+
+    def routes(self, parents: Sequence[Array], count: int) -> Iterable[Route]:
+        """Which leaf governs each of `count` cases. A case that none governs is impossible."""
+        return [Route(0, np.arange(count), tuple(parents))]
+
+    @property
+    def unbound(self) -> bool:
+        """Whether it is still written in labels, which only a network can turn into codes."""
+        return False
+
+    def bound(self, name: str, variables: Mapping[str, Variable]) -> Self:
+        """A copy in codes, once the states of `name` and of the parents are known."""
+        return self
+
+    def with_stages(self, change: Callable[["Distribution"], "Distribution"]) -> "Distribution":
+        """A copy with `change` made to this distribution and to each initial one."""
+        return chained([change(stage.distribution) for stage in self.stages()])
+
     def stages(self) -> Iterator[Stage]:
         """This distribution and its chain of initial ones, from late positions to early."""
         distribution, stop = self, None
@@ -117,6 +178,52 @@ class Discrete(Distribution):
         return Variable(name, self.states, static=self.static)
 
 
+@attrs.frozen(eq=False, kw_only=True)
+class Tabular(Discrete):
+    """A discrete distribution whose probabilities are `cells`. It counts cases by cell."""
+
+    @property
+    @abstractmethod
+    def cells(self) -> Floats: ...
+
+    @abstractmethod
+    def outcomes(self, parents: Sequence[Array], count: int) -> Outcomes:
+        """The values of positive probability for each of `count` cases."""
+
+    @property
+    def statistics_size(self) -> int:
+        return self.cells.size
+
+
+def chained(stages: Sequence[Distribution]) -> Distribution:
+    """The first distribution, with each of the others as the `initial` of the one before."""
+    later: Distribution | None = None
+    for each in reversed(stages):
+        later = each if each.initial is later else attrs.evolve(each, initial=later)
+    assert later is not None
+    return later
+
+
+def bind(distributions: Mapping[str, Distribution]) -> dict[str, Distribution]:
+    """The distributions, with labels turned into codes wherever the states are known."""
+    result = dict(distributions)
+    waiting = [name for name, each in result.items() if _unbound_stages(each)]
+    while waiting:
+        variables = {name: each.variable(name) for name, each in result.items()}
+        before = sum(_unbound_stages(result[name]) for name in waiting)
+        for name in waiting:
+            stages = result[name].stages()
+            result[name] = chained([stage.distribution.bound(name, variables) for stage in stages])
+        waiting = [name for name in waiting if _unbound_stages(result[name])]
+        if sum(_unbound_stages(result[name]) for name in waiting) == before:
+            break
+    return result
+
+
+def _unbound_stages(distribution: Distribution) -> int:
+    return sum(stage.distribution.unbound for stage in distribution.stages())
+
+
 def flat_index(columns: Sequence[Array], sizes: Sequence[int], count: int) -> Integers:
     """Each case's cell in a C-ordered array of shape `sizes`."""
     if not columns:
@@ -125,3 +232,10 @@ def flat_index(columns: Sequence[Array], sizes: Sequence[int], count: int) -> In
         return np.asarray(np.ravel_multi_index(tuple(columns), tuple(sizes)))
     except ValueError:
         raise DbnkitError("A case has a missing value, or a state that its table lacks.") from None
+
+
+def spans(starts: Integers, stops: Integers) -> tuple[Integers, Integers]:
+    """Every index from each start up to its stop, after the number of the span that it is in."""
+    lengths = stops - starts
+    span = np.repeat(np.arange(len(starts)), lengths)
+    return span, np.arange(len(span)) + (stops - np.cumsum(lengths))[span]

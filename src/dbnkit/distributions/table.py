@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Self
 
 import attrs
@@ -9,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dbnkit.data.variable import Variable
-from dbnkit.distributions.base import Discrete, Distribution, Prior, flat_index
-from dbnkit.runtime.arrays import Array, Floats
+from dbnkit.distributions.base import Distribution, Outcomes, Prior, Tabular, flat_index, spans
+from dbnkit.distributions.drawing import Urns
+from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.limits import MAX_TABLE_CELLS
 
@@ -61,7 +63,7 @@ def _as_initial(initial: Distribution | ArrayLike | None, table: "Table") -> Dis
 
 
 @attrs.frozen(eq=False)
-class Table(Discrete):
+class Table(Tabular):
     """Probabilities with an axis for each parent, in order, and lastly one for the variable."""
 
     probabilities: Floats | None = attrs.field(default=None, converter=as_probabilities, repr=False)
@@ -111,7 +113,14 @@ class Table(Discrete):
 
     def sample(self, parents: Sequence[Array], count: int, rng: np.random.Generator) -> Array:
         rows = flat_index(parents, self.cells.shape[:-1], count)
-        return draw_from_rows(self.cells.reshape(-1, self.cells.shape[-1]), rows, rng)
+        return self._urns.draw(rows, rng) - rows * self.cells.shape[-1]
+
+    def outcomes(self, parents: Sequence[Array], count: int) -> Outcomes:
+        rows = flat_index(parents, self.cells.shape[:-1], count)
+        starts, possible = self._possible
+        case, entry = spans(starts[rows], starts[rows + 1])
+        cell = possible[entry]
+        return Outcomes(case, cell % self.cells.shape[-1], cell)
 
     def statistics(
         self, values: Array, parents: Sequence[Array], weights: Floats | None = None
@@ -121,10 +130,31 @@ class Table(Discrete):
         return counts.astype(np.float64, copy=False).reshape(self.cells.shape)
 
     def update(self, statistics: Floats, prior: Prior) -> Self:
-        counts = statistics.reshape(self.cells.shape) + prior.ess / self.cells.size
+        counts = statistics.reshape(self.cells.shape) + self._imaginary_cases(prior)
         totals = counts.sum(axis=-1, keepdims=True)
         estimate = np.divide(counts, totals, out=self.cells.copy(), where=totals > 0)
         return attrs.evolve(self, probabilities=estimate)
+
+    def log_prior(self, prior: Prior) -> float:
+        return prior.ess / self.cells.size * float(np.log(self.cells[self.cells > 0]).sum())
+
+    def _imaginary_cases(self, prior: Prior) -> Floats | float:
+        each = prior.ess / self.cells.size
+        return each * (self.cells > 0) if prior.keeps_zeros else each
+
+    @cached_property
+    def _possible(self) -> tuple[Integers, Integers]:
+        """The cells that are not zero, after where each row starts among them."""
+        possible = np.flatnonzero(self.cells)
+        return np.searchsorted(possible, self._row_starts), possible
+
+    @cached_property
+    def _urns(self) -> Urns:
+        return Urns.of(self.cells.ravel(), self._row_starts)
+
+    @property
+    def _row_starts(self) -> Integers:
+        return np.arange(0, self.cells.size + 1, self.cells.shape[-1])
 
 
 def table_shape(variable: Variable, parents: Sequence[Variable]) -> tuple[int, ...]:
@@ -140,13 +170,7 @@ def table_shape(variable: Variable, parents: Sequence[Variable]) -> tuple[int, .
 
 
 def draw_from_rows(probabilities: Floats, rows: Array, rng: np.random.Generator) -> Array:
-    """One draw from each of the given rows, by a binary search of all of them at once."""
-    cumulative = np.cumsum(probabilities, axis=1)
-    targets = rng.random(len(rows)) * cumulative[rows, -1]
-    low = np.zeros(len(rows), dtype=np.int32)
-    high = np.full(len(rows), probabilities.shape[1] - 1, dtype=np.int32)
-    for _ in range((probabilities.shape[1] - 1).bit_length()):
-        middle = (low + high) >> 1
-        beyond = cumulative[rows, middle] <= targets
-        low, high = np.where(beyond, middle + 1, low), np.where(beyond, high, middle)
-    return high
+    """One draw from each of the given rows."""
+    width = probabilities.shape[1]
+    urns = Urns.of(probabilities.ravel(), np.arange(0, probabilities.size + 1, width))
+    return urns.draw(rows, rng) % width
