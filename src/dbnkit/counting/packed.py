@@ -1,0 +1,136 @@
+"""The cases packed into bits, from which all one-parent extensions of a family are counted."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from dbnkit.counting.columns import Columns
+from dbnkit.counting.kernels import BLOCK, WORD_BITS, commonest_cell, fill_skipped, pack, tally
+from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.runtime.workers import parallel_map, worker_count
+from dbnkit.structure.candidates import Level
+
+MAX_PACKED_STATES = 48
+MAX_ENTRIES = 2**22  # Of a table of extensions. Larger families are counted one by one.
+MERGE_FROM = 50_000  # Cases, below which merging the repeated ones does not pay.
+SHARE_FROM = 2**19  # Words of bits, below which handing work to threads does not pay.
+
+
+class Packed:
+    """The cases of one level, for the discrete nodes that have few states."""
+
+    def __init__(self, columns: Columns, level: Level) -> None:
+        self.workers = columns.workers
+        self.nodes = np.array(
+            [
+                node
+                for node, size in enumerate(columns.sizes)
+                if 0 < size <= MAX_PACKED_STATES and columns.level(node) <= level
+            ],
+            dtype=np.int64,
+        )
+        self.rows = {node: row for row, node in enumerate(self.nodes.tolist())}
+        self.sizes = np.array([columns.sizes[node] for node in self.rows], dtype=np.int64)
+        self.slots = _slots(self.sizes.tolist())
+        count = columns.case_count(level)
+        self.codes = np.empty((len(self.rows), count), dtype=np.int8)
+        for node, row in self.rows.items():
+            self.codes[row] = columns.build_column(node, level)
+        self.bits = np.zeros((self.slots.max(initial=0) // WORD_BITS + 1, count), dtype=np.uint64)
+        pack(self.codes, self.slots, self.bits)
+        self.blocks = _blocks([(count, 1)])
+        if count >= MERGE_FROM:
+            self._merge_repeats()
+        self.totals = self._tally(self.bits, self.nodes[:0], 1, -1)[0]
+
+    def members(self, family: tuple[int, ...]) -> Integers | None:
+        """The family's rows of `codes`, or None if it is too large to be counted here."""
+        rows = [self.rows.get(node, -1) for node in family]
+        if -1 in rows or math.prod(self.sizes[rows].tolist()) * len(self.totals) > MAX_ENTRIES:
+            return None
+        return np.array(rows, dtype=np.int64)
+
+    def count(self, members: Integers, *, extended: bool) -> Integers:
+        """A row for each cell of the family, ending with its count.
+
+        If `extended`, column `slots[row] + state - 1` counts its cases that have a node's state.
+        """
+        cell_count = math.prod(self.sizes[members].tolist())
+        skipped = commonest_cell(self.codes, members, self.sizes, cell_count)
+        table = self._tally(self.bits if extended else self.bits[:0], members, cell_count, skipped)
+        fill_skipped(table, skipped, self.totals if extended else self.totals[-1:])
+        return table
+
+    def _tally(self, bits: Array, members: Integers, cell_count: int, skipped: int) -> Integers:
+        task = partial(_tally_blocks, self.codes, bits, members, self.sizes, cell_count, skipped)
+        if self.workers == 1 or bits.size < SHARE_FROM:
+            return task(self.blocks)
+        # Whole numbers add up the same however they are shared out.
+        shares = np.array_split(self.blocks, min(worker_count(self.workers), len(self.blocks)))
+        return np.asarray(sum(parallel_map(task, shares, self.workers)))
+
+    def _merge_repeats(self) -> None:
+        """Keep a case that occurs five times once with the weight 4 and once with the weight 1."""
+        hashes = np.zeros(self.bits.shape[1], dtype=np.uint64)
+        for word in self.bits:
+            hashes ^= word
+            hashes *= np.uint64(0x9E3779B97F4A7C15)
+            hashes ^= hashes >> np.uint64(29)
+        # With the case's number in the low bits, a plain sort does for a far slower argsort.
+        low = np.uint64(2 ** len(hashes).bit_length() - 1)
+        hashes &= ~low
+        hashes |= np.arange(len(hashes), dtype=np.uint64)
+        hashes.sort()
+        if np.count_nonzero(np.diff(hashes) > low) > 0.75 * len(hashes):
+            return
+        order = (hashes & low).astype(np.int64)
+        differs = np.zeros(len(order), dtype=np.bool_)
+        differs[0] = True
+        for word in self.bits:
+            differs[1:] |= np.diff(word[order]) != 0
+        starts = np.flatnonzero(differs)
+        repeats = np.zeros(len(order), dtype=np.int32)
+        repeats[order[starts]] = np.diff(starts, append=len(order))
+        distinct = np.flatnonzero(repeats)
+        repeats = repeats[distinct]
+        weights = [2**power for power in range(int(repeats.max()).bit_length())]
+        layers = [distinct[repeats & weight != 0] for weight in weights]
+        cases = np.concatenate(layers)
+        self.codes, self.bits = self.codes.take(cases, axis=1), self.bits.take(cases, axis=1)
+        self.blocks = _blocks(list(zip(map(len, layers), weights, strict=True)))
+
+
+def _tally_blocks(
+    codes: Array,
+    bits: Array,
+    members: Integers,
+    sizes: Integers,
+    cell_count: int,
+    skipped: int,
+    blocks: Integers,
+) -> Integers:
+    table = np.zeros((cell_count, len(bits) * WORD_BITS + 1), dtype=np.int64)
+    tally(codes, bits, blocks, members, sizes, skipped, table)
+    return table
+
+
+def _slots(sizes: list[int]) -> Integers:
+    """Each node's first bit. A node's bits lie in one word."""
+    slots, free = [], 0
+    for size in sizes:
+        if free % WORD_BITS + size - 1 > WORD_BITS:
+            free += -free % WORD_BITS
+        slots.append(free)
+        free += size - 1
+    return np.array(slots, dtype=np.int64)
+
+
+def _blocks(layers: list[tuple[int, int]]) -> Integers:
+    """The start, stop and weight of each block, for layers given by their length and weight."""
+    blocks, offset = [], 0
+    for length, weight in layers:
+        end = offset + length
+        blocks += [(start, min(start + BLOCK, end), weight) for start in range(offset, end, BLOCK)]
+        offset = end
+    return np.array(blocks, dtype=np.int64).reshape(-1, 3)

@@ -1,0 +1,64 @@
+"""What every score is: a sum over families, each cached."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from dbnkit.counting.columns import Columns
+from dbnkit.distributions.base import Distribution
+from dbnkit.runtime.arrays import Floats, Mask
+from dbnkit.structure.candidates import Parents, toggled
+
+
+class FamilyScore(ABC):
+    """A score in nats, higher being better. A subclass writes `compute`.
+
+    Its settings are the keyword-only arguments of its constructor.
+    """
+
+    discrete: ClassVar[bool] = True
+    """Whether it can score discrete variables."""
+    continuous: ClassVar[bool] = False
+    """Whether it can score continuous variables."""
+
+    def __init__(self, columns: Columns) -> None:
+        self.columns = columns
+        self.candidates = columns.candidates
+        self._families: dict[tuple[int, Parents], float] = {}
+
+    def __call__(self, child: int, parents: Parents) -> float:
+        key = child, parents
+        if key not in self._families:
+            self._families[key] = self.compute(child, parents)
+        return self._families[key]
+
+    @abstractmethod
+    def compute(self, child: int, parents: Parents) -> float:
+        """The score of one family."""
+
+    def neighbours(self, child: int, parents: Parents, wanted: Mask) -> Floats:
+        """For each wanted node, the score with it added to the parents or, if there, taken away.
+
+        The other entries mean nothing. A subclass may compute them all at once.
+        """
+        scores = np.zeros(len(wanted))
+        for node in np.flatnonzero(wanted).tolist():
+            scores[node] = self(child, toggled(parents, node))
+        return scores
+
+    def remember(self, child: int, parents: Parents, score: float) -> None:
+        """Keep a family's score that was found on the way to others."""
+        self._families.setdefault((child, parents), score)
+
+    def arc_log_odds(self, child: int) -> float:
+        """What the score's own prior over structures adds for each arc into `child`."""
+        return 0.0
+
+    def costly(self, child: int) -> Mask:
+        """The parents that make a family of `child` so slow to score that searches are frugal."""
+        return np.zeros(len(self.candidates.nodes), dtype=np.bool_)
+
+    def distribution(self, child: int, parents: Parents) -> Distribution | None:
+        """The distribution that the score priced, blank or fitted, if it is not the usual one."""
+        return None

@@ -1,0 +1,150 @@
+"""What a search is given: a score, a prior, rules and a start."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from dbnkit.runtime.arrays import Floats, Mask
+from dbnkit.runtime.errors import DbnkitError, listing
+from dbnkit.scores.base import FamilyScore
+from dbnkit.structure.candidates import Graph, Parents, toggled
+from dbnkit.structure.constraints import Constraints, Rules, child_number, rules_for
+from dbnkit.structure.structure import topological_order
+
+ROUNDING = 1e-11
+"""Scores that differ by less than this share of their size are tied."""
+_CACHED_GAINS = 2**25
+
+
+class Problem:
+    """Variables are numbered below `size`; only arcs among those can form a cycle."""
+
+    def __init__(self, score: FamilyScore, constraints: Constraints | None = None) -> None:
+        self.score, self.columns, self.candidates = score, score.columns, score.candidates
+        self.constraints = constraints or Constraints()
+        self.size = len(self.candidates.names)
+        self.rules: Rules = rules_for(self.candidates, self.constraints)
+        self.log_odds = self._log_odds()
+        self.structures_scored = 0
+        """Counted by `total` and `gains`. A search that sums families itself adds to it."""
+        self._gains: dict[tuple[int, Parents, bool], Floats] = {}
+
+    def family(self, child: int, parents: Parents) -> float:
+        """The score and log prior of a family; minus infinity if the rules forbid it."""
+        if not self.rules.admits(child, parents):
+            return -math.inf
+        return self.value(child, parents)
+
+    def value(self, child: int, parents: Parents) -> float:
+        """The score and log prior of a family, whatever the rules say."""
+        if self.log_odds is None:
+            return self.score(child, parents)
+        return self.score(child, parents) + float(self.log_odds[child, list(parents)].sum())
+
+    def total(self, graph: Sequence[Parents]) -> float:
+        self.structures_scored += 1
+        return math.fsum(self.family(child, parents) for child, parents in enumerate(graph))
+
+    def gains(self, child: int, parents: Parents, *, frugal: bool = False) -> Floats:
+        """The gain from adding each node to the parents or, if it is one, from taking it away.
+
+        It is minus infinity where the rules forbid that, or where a `frugal` search should not
+        ask. Cycles are not looked for. The array is shared, so it is read-only.
+        """
+        key = child, parents, frugal
+        if key not in self._gains:
+            wanted = self.rules.changeable(child, parents)
+            if frugal:
+                wanted &= ~self.costly[child]
+            if len(self._gains) * len(wanted) > _CACHED_GAINS:
+                self._gains.clear()
+            self._gains[key] = self._compute_gains(child, parents, wanted)
+        return self._gains[key]
+
+    @cached_property
+    def costly(self) -> Mask:
+        """The arcs that are slow to score. All those into a child that requires one are."""
+        costly = np.array([self.score.costly(child) for child in range(self.size)])
+        for child, parents in enumerate(self.rules.required):
+            if parents and costly[child, list(parents)].any():
+                costly[child] = True
+        return costly
+
+    @cached_property
+    def tolerance(self) -> float:
+        """Gains that differ by less than this are tied."""
+        cases = max(self.columns.case_count(level) for level in set(self.candidates.levels))
+        return ROUNDING * (1 + cases) * math.log(2 + cases)
+
+    @cached_property
+    def start(self) -> Graph:
+        """The required arcs and the user's starting ones, and what else the rules demand."""
+        graph = list(self.rules.required)
+        for arc in self.constraints.start:
+            child, parent = child_number(self.candidates, arc[1]), self.candidates.number(arc[0])
+            graph[child] = tuple(sorted({*graph[child], parent}))
+            if not self.rules.allowed[child, parent] or len(graph[child]) > self.rules.max_parents:
+                raise DbnkitError(
+                    f"The starting structure has the arc '{arc[0]} -> {arc[1]}', which is "
+                    "forbidden or one parent too many. Remove the arc or the constraint."
+                )
+        if self.constraints.start:
+            topological_order(self.candidates.families(tuple(graph)))
+        for completed in self._completions(graph):
+            return completed
+        children = listing(name for name, _ in self.constraints.one_of)
+        raise DbnkitError(
+            f"No structure gives {children} the parents demanded, without a cycle and within the "
+            "most parents allowed. Drop one of the constraints."
+        )
+
+    def _completions(self, graph: list[Parents]) -> Iterator[Graph]:
+        """The ways to give each child a parent from each of its sets, the better ones first."""
+        for child, choices in enumerate(self.rules.one_of):
+            parents = graph[child]
+            for choice in choices:
+                if choice.isdisjoint(parents):
+                    options = [toggled(parents, node) for node in sorted(choice)]
+                    options.sort(key=lambda option: -self.value(child, option))
+                    for option in options if len(parents) < self.rules.max_parents else ():
+                        changed = [*graph[:child], option, *graph[child + 1 :]]
+                        if child not in ancestors(changed, child):
+                            yield from self._completions(changed)
+                    return
+        yield tuple(graph)
+
+    def _compute_gains(self, child: int, parents: Parents, wanted: Mask) -> Floats:
+        gains = np.full(len(wanted), -np.inf)
+        if count := np.count_nonzero(wanted):
+            self.structures_scored += int(count)
+            scores = self.score.neighbours(child, parents, wanted)
+            own = self.score(child, parents)
+            np.subtract(scores, own, out=gains, where=wanted & (scores > -np.inf))
+            if self.log_odds is not None:
+                gains += self.log_odds[child]
+                gains[list(parents)] -= 2 * self.log_odds[child, list(parents)]
+        gains.flags.writeable = False
+        return gains
+
+    def _log_odds(self) -> Floats | None:
+        own = [self.score.arc_log_odds(child) for child in range(self.size)]
+        if not (any(own) or self.constraints.log_odds or self.constraints.other_log_odds):
+            return None
+        log_odds = np.full(self.rules.allowed.shape, self.constraints.other_log_odds, np.float64)
+        for (parent, child), odds in self.constraints.log_odds.items():
+            log_odds[child_number(self.candidates, child), self.candidates.number(parent)] = odds
+        return log_odds + np.array(own)[:, None]
+
+
+def ancestors(graph: Sequence[Parents], variable: int) -> set[int]:
+    """The variables with a path to this one within a step."""
+    found: set[int] = set()
+    waiting = [variable]
+    while waiting:
+        for parent in graph[waiting.pop()]:
+            if parent < len(graph) and parent not in found:
+                found.add(parent)
+                waiting.append(parent)
+    return found

@@ -1,0 +1,37 @@
+"""Tabu search."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from dbnkit.runtime.errors import DbnkitError
+from dbnkit.search.base import Run
+from dbnkit.search.hc import climb
+from dbnkit.search.moves import Move, Walk
+from dbnkit.search.problem import Problem
+from dbnkit.structure.candidates import Graph
+
+
+def search(problem: Problem, run: Run, *, tenure: int = 30, patience: int = 100) -> Iterator[Graph]:
+    """Climb, then go on downhill without touching the arcs of the last `tenure` moves.
+
+    It ends after `patience` moves that find nothing better.
+    """
+    if tenure < 1 or patience < 0:
+        raise DbnkitError("Tabu search needs a tenure of at least 1 and a patience of at least 0.")
+    walk = Walk(problem, run.best)
+    yield from climb(walk)
+    # A small network has few arcs to bar.
+    recent: deque[Move] = deque(maxlen=min(tenure, problem.size))
+    shortfall, idle = 0.0, 0
+    while idle < patience:
+        move = walk.best_move()
+        if move and move.gain <= shortfall + problem.tolerance:
+            move = walk.best_move(barred=recent)
+        if move is None:
+            return
+        walk.make(move)
+        recent.append(move)
+        shortfall, idle = shortfall - move.gain, idle + 1
+        if shortfall < -problem.tolerance:
+            shortfall, idle = 0.0, 0
+        yield walk.graph
