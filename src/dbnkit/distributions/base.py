@@ -190,6 +190,29 @@ class Tabular(Discrete):
     def outcomes(self, parents: Sequence[Array], count: int) -> Outcomes:
         """The values of positive probability for each of `count` cases."""
 
+    @abstractmethod
+    def locate(self, values: Array, parents: Sequence[Array]) -> Integers:
+        """The cell of each complete case, or -1 if the table has none for it."""
+
+    def log_prob(self, values: Array, parents: Sequence[Array]) -> Floats:
+        cells = self.locate(values, parents)
+        with np.errstate(divide="ignore"):
+            return np.log(np.where(cells >= 0, self.cells.ravel()[cells], 0))
+
+    def statistics(
+        self, values: Array, parents: Sequence[Array], weights: Floats | None = None
+    ) -> Floats:
+        counts = np.bincount(self.locate(values, parents) + 1, weights, self.cells.size + 1)
+        return counts[1:].astype(np.float64, copy=False).reshape(self.cells.shape)
+
+    def log_prior(self, prior: Prior) -> float:
+        return prior.ess / self.cells.size * float(np.log(self.cells[self.cells > 0]).sum())
+
+    @property
+    def widest_row(self) -> int:
+        """The most outcomes that a case can have."""
+        return len(self.states)
+
     @property
     def statistics_size(self) -> int:
         return self.cells.size

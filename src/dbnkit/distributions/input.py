@@ -8,7 +8,7 @@ import numpy as np
 
 from dbnkit.data.variable import Variable
 from dbnkit.distributions.base import Outcomes, Prior, Tabular
-from dbnkit.runtime.arrays import Array, Floats
+from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError
 
 
@@ -53,16 +53,11 @@ class Input(Tabular):
         case, value = np.divmod(np.arange(count * len(self.states)), len(self.states))
         return Outcomes(case, value, np.zeros_like(case))
 
-    def log_prob(self, values: Array, parents: Sequence[Array]) -> Floats:
-        return np.zeros(len(values))
+    def locate(self, values: Array, parents: Sequence[Array]) -> Integers:
+        return np.zeros(len(values), dtype=np.int64)
 
     def sample(self, parents: Sequence[Array], count: int, rng: np.random.Generator) -> Array:
         raise DbnkitError("An input has no distribution to draw from. Give its value.")
-
-    def statistics(
-        self, values: Array, parents: Sequence[Array], weights: Floats | None = None
-    ) -> Floats:
-        return np.array([len(values) if weights is None else weights.sum()], dtype=np.float64)
 
     def update(self, statistics: Floats, prior: Prior) -> Self:
         return self

@@ -64,6 +64,10 @@ class Listed(Tabular):
             raise DbnkitError("A rule needs its parents' states. Fit the network to data first.")
         return self.entries
 
+    @property
+    def widest_row(self) -> int:
+        return int(np.diff(self._rows.starts).max())
+
     def bound(self, name: str, variables: Mapping[str, Variable]) -> Self:
         parents = [variables.get(node.name) for node in self.parents]
         known = [parent for parent in parents if parent is not None and parent.labels]
@@ -89,17 +93,9 @@ class Listed(Tabular):
         possible = self.cells[cell] > 0
         return Outcomes(case[possible], self._values[entry[possible]], cell[possible])
 
-    def log_prob(self, values: Array, parents: Sequence[Array]) -> Floats:
-        entry = self._find(values, parents)
-        with np.errstate(divide="ignore"):
-            return np.log(np.where(entry >= 0, self.cells[self._cell(entry)], 0))
-
-    def statistics(
-        self, values: Array, parents: Sequence[Array], weights: Floats | None = None
-    ) -> Floats:
-        entry = self._find(values, parents)
-        found = (entry >= 0) * (1.0 if weights is None else weights)
-        return np.bincount(self._cell(np.maximum(entry, 0)), found, self.cells.size).astype(float)
+    def locate(self, values: Array, parents: Sequence[Array]) -> Integers:
+        entry = self._whole.find([*parents, values], len(values))
+        return np.where(entry >= 0, self._cell(entry), -1)
 
     @abstractmethod
     def _cell(self, entry: Integers) -> Integers:
@@ -139,11 +135,6 @@ class Listed(Tabular):
     def _set(self, **fields: object) -> None:
         for name, value in fields.items():
             object.__setattr__(self, name, value)
-
-    def _find(self, values: Array, parents: Sequence[Array]) -> Integers:
-        """Each case's entry, or -1."""
-        start, stop = self._whole.bounds([*parents, values], len(values))
-        return np.where(stop > start, start, -1)
 
     @cached_property
     def _values(self) -> Integers:
@@ -224,9 +215,6 @@ class SparseTable(Listed):
         shares = counts * self._totals[row]
         estimate = np.divide(shares, totals, out=self.cells.copy(), where=totals > 0)
         return attrs.evolve(self, probabilities=estimate)
-
-    def log_prior(self, prior: Prior) -> float:
-        return prior.ess / self.cells.size * float(np.log(self.cells[self.cells > 0]).sum())
 
     def _cell(self, entry: Integers) -> Integers:
         return entry

@@ -84,9 +84,8 @@ class Switching(Distribution):
                     "Give the `initial` to the Switching itself."
                 )
             own = branch.variable(variable.name)
-            if own.discrete != variable.discrete or (
-                _detail(own) > 1 and own.states != variable.states
-            ):
+            named = _detail(own)[0] > 1 and not branch.blank
+            if own.discrete != variable.discrete or (named and own.states != variable.states):
                 raise DbnkitError(f"The branches of '{variable.name}' must have the same states.")
             branch.check(variable, self._pick(branch, parents))
 
@@ -169,8 +168,8 @@ def empty_column(variable: Variable, count: int) -> Array:
     return np.full((count, variable.dimensions), np.nan)
 
 
-def _detail(variable: Variable) -> int:
-    """2 for named states, 1 for numbered states or dimensions, 0 if the data is to tell."""
+def _detail(variable: Variable) -> tuple[int, int]:
+    """2 for named states, 1 for numbered ones, 0 if the data is to tell; and then the size."""
     if not variable.discrete:
-        return min(variable.dimensions, 1)
-    return bool(variable.labels) + (variable.labels != tuple(range(variable.size)))
+        return 0, variable.dimensions
+    return bool(variable.labels) + (variable.labels != tuple(range(variable.size))), variable.size

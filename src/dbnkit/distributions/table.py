@@ -102,14 +102,14 @@ class Table(Tabular):
             )
 
     def shaped(self, variable: Variable, parents: Sequence[Variable]) -> Self:
-        shape = table_shape(variable, parents)
-        uniform = np.full(shape, 1 / variable.size)
+        """Uniform; if it names only some of the variable's states, over those."""
+        own = set(self.states) if set(self.states) <= set(variable.labels) else set()
+        allowed = np.array([not own or label in own for label in variable.labels])
+        uniform = np.broadcast_to(allowed / allowed.sum(), table_shape(variable, parents))
         return attrs.evolve(self, probabilities=uniform, states=variable.labels)
 
-    def log_prob(self, values: Array, parents: Sequence[Array]) -> Floats:
-        cells = flat_index([*parents, values], self.cells.shape, len(values))
-        with np.errstate(divide="ignore"):
-            return np.log(self.cells.ravel()[cells])
+    def locate(self, values: Array, parents: Sequence[Array]) -> Integers:
+        return flat_index([*parents, values], self.cells.shape, len(values))
 
     def sample(self, parents: Sequence[Array], count: int, rng: np.random.Generator) -> Array:
         rows = flat_index(parents, self.cells.shape[:-1], count)
@@ -122,21 +122,11 @@ class Table(Tabular):
         cell = possible[entry]
         return Outcomes(case, cell % self.cells.shape[-1], cell)
 
-    def statistics(
-        self, values: Array, parents: Sequence[Array], weights: Floats | None = None
-    ) -> Floats:
-        cells = flat_index([*parents, values], self.cells.shape, len(values))
-        counts = np.bincount(cells, weights, minlength=self.cells.size)
-        return counts.astype(np.float64, copy=False).reshape(self.cells.shape)
-
     def update(self, statistics: Floats, prior: Prior) -> Self:
         counts = statistics.reshape(self.cells.shape) + self._imaginary_cases(prior)
         totals = counts.sum(axis=-1, keepdims=True)
         estimate = np.divide(counts, totals, out=self.cells.copy(), where=totals > 0)
         return attrs.evolve(self, probabilities=estimate)
-
-    def log_prior(self, prior: Prior) -> float:
-        return prior.ess / self.cells.size * float(np.log(self.cells[self.cells > 0]).sum())
 
     def _imaginary_cases(self, prior: Prior) -> Floats | float:
         each = prior.ess / self.cells.size
