@@ -1,0 +1,144 @@
+"""From a frame of cells and the roles of its columns to a Dataset."""
+
+from collections.abc import Mapping
+
+import attrs
+import numpy as np
+import polars as pl
+
+from dbnkit.data.columns import (
+    Column,
+    continuous_column,
+    detected_column,
+    discrete_column,
+    holds_decimals,
+    vector_parts,
+)
+from dbnkit.data.dataset import Dataset
+from dbnkit.data.layout import Layout
+from dbnkit.data.sentences import factor_column, read_words
+from dbnkit.data.sequences import arrange
+from dbnkit.data.static import looks_static, per_sequence
+from dbnkit.data.variable import WORD, Variable
+from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.limits import MAX_VARIABLES
+from dbnkit.runtime.progress import tell
+from dbnkit.runtime.workers import parallel_map
+from dbnkit.structure.node import as_node
+
+ROLES = ("sequence", "time", "text", "group")
+"""The fields of a Layout that name a column which is no variable."""
+
+_THREADED_CELLS = 200_000
+
+
+def assemble(
+    frame: pl.DataFrame,
+    layout: Layout,
+    source: str,
+    known: Mapping[str, Variable],
+    *,
+    steps: bool,
+) -> Dataset:
+    """Read each column as its `known` variable's kind, or else as what it looks like.
+
+    `layout` names columns exactly, and `steps` says whether a row is a step. Every word is kept.
+    """
+    arrangement = arrange(frame, layout, source, steps=steps)
+    offsets, rows, positions = arrangement.offsets, arrangement.rows, None
+    columns: list[Column] = []
+    if layout.text is not None:
+        words, offsets, positions = read_words(frame[layout.text], arrangement, source)
+        columns.append(words)
+        if positions is not None or rows is not None:
+            rows = arrangement.ordered(np.arange(frame.height))[arrangement.offsets[:-1]]
+    for variable, column in _read_columns(frame, layout, source, known):
+        column = arrangement.ordered(column)
+        if layout.text is not None and positions is None:
+            variable = attrs.evolve(variable, static=True)
+        elif _is_static(variable, column, arrangement.offsets, known, text=positions is not None):
+            variable = attrs.evolve(variable, static=True)
+            column = per_sequence(column, arrangement.offsets)[0]
+        elif positions is not None:
+            variable, column = factor_column(variable, column, positions)
+        columns.append((variable, column))
+    return Dataset(
+        {variable.name: variable for variable, _ in columns},
+        {variable.name: column for variable, column in columns},
+        offsets,
+        layout=attrs.evolve(layout, **{}),
+        groups=arrangement.groups,
+        group_names=arrangement.group_names,
+        sequence_names=arrangement.sequence_names,
+        times=arrangement.times,
+        rows=rows,
+        source=source,
+    )
+
+
+def _is_static(
+    variable: Variable,
+    column: Array,
+    offsets: Integers,
+    known: Mapping[str, Variable],
+    *,
+    text: bool,
+) -> bool:
+    if variable.name not in known:
+        return looks_static(column, offsets)
+    # Steps are left for `recode` to fold, which can name the row that changes.
+    return text and known[variable.name].static and per_sequence(column, offsets)[1] is None
+
+
+def _read_columns(
+    frame: pl.DataFrame, layout: Layout, source: str, known: Mapping[str, Variable]
+) -> list[Column]:
+    discrete = {*layout.discrete, *(name for name, each in known.items() if each.discrete)}
+    continuous = {*layout.continuous, *known} - discrete
+    members = _members(frame, layout, source, discrete, continuous)
+
+    def read(name: str) -> Column:
+        parts = [frame[part] for part in members[name]]
+        if name in continuous or len(parts) > 1:
+            return continuous_column(name, parts, source)
+        return (discrete_column if name in discrete else detected_column)(parts[0], source)
+
+    workers = None if frame.height * len(members) > _THREADED_CELLS else 1
+    columns = []
+    for variable, column in parallel_map(read, members, workers):
+        if variable.states == () and variable.name not in known:
+            tell(f"Column '{variable.name}' of {source} is empty, and is left out.")
+        else:
+            columns.append((variable, column))
+    return columns
+
+
+def _members(
+    frame: pl.DataFrame, layout: Layout, source: str, discrete: set[str], continuous: set[str]
+) -> dict[str, list[str]]:
+    """The columns that make up each variable."""
+    taken = {*(getattr(layout, role) for role in ROLES), *layout.ignore}
+    names = [name for name in frame.columns if name not in taken]
+    owners = {}
+    for name, parts in vector_parts(names).items():
+        apart = any(part in discrete or part in continuous for part in parts)
+        if name in taken | continuous or (
+            not apart and all(holds_decimals(frame[part], source) for part in parts)
+        ):
+            owners |= dict.fromkeys(parts, (name, parts))
+    members = dict(owners.get(name, (name, [name])) for name in names)
+    members = {name: parts for name, parts in members.items() if name not in taken}
+    if len(members) > MAX_VARIABLES:
+        raise DbnkitError(
+            f"{source} has {len(members):,} variables; the limit is {MAX_VARIABLES:,}. "
+            "Keep the columns that you need."
+        )
+    for name in members:
+        if as_node(name).name != name or (name == WORD and layout.text is not None):
+            meaning = "the text's words" if name == WORD else "a variable at an earlier step"
+            raise DbnkitError(
+                f"{source} has a column '{name}', but that name stands for {meaning}. "
+                "Rename the column, or leave it out with --ignore."
+            )
+    return members

@@ -1,0 +1,148 @@
+"""What each column of a table is: labels, numbers or part of a vector."""
+
+import re
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from dbnkit.data.labels import as_labels, distinct_cells, in_natural_order
+from dbnkit.data.numbers import parse_numbers
+from dbnkit.data.variable import Label, Variable
+from dbnkit.runtime.arrays import Array, Floats
+from dbnkit.runtime.errors import DbnkitError, DbnkitWarning
+from dbnkit.runtime.limits import MAX_STATES
+
+Column = tuple[Variable, Array]
+"""A variable and its value in each row."""
+
+_PART = re.compile(r"(.+)\.(0|[1-9][0-9]{0,5})", re.DOTALL)
+# This many different numbers are measurements, whatever else their column holds.
+_MANY_NUMBERS = 20
+
+
+def part_names(name: str, dimensions: int) -> list[str]:
+    """The columns that hold a continuous variable."""
+    return [name] if dimensions == 1 else [f"{name}.{axis}" for axis in range(dimensions)]
+
+
+def vector_parts(columns: Sequence[str]) -> dict[str, list[str]]:
+    """The names `x` for which there are columns `x.0`, `x.1` and so on, with those columns."""
+    axes: dict[str, set[int]] = {}
+    for match in filter(None, map(_PART.fullmatch, columns)):
+        axes.setdefault(match[1], set()).add(int(match[2]))
+    return {
+        name: part_names(name, len(found))
+        for name, found in axes.items()
+        if len(found) == max(found) + 1 > 1 and name not in columns
+    }
+
+
+def plain_cells(cells: pl.Series, source: str) -> pl.Series:
+    """Cells as text, numbers, truth values or times."""
+    if isinstance(cells.dtype, pl.Categorical | pl.Enum | pl.Null):
+        return cells.cast(pl.String)
+    if cells.dtype.is_float() or cells.dtype.is_decimal():
+        return (cells if cells.dtype.is_float() else cells.cast(pl.Float64)).fill_nan(None)
+    if cells.dtype.is_nested() or isinstance(cells.dtype, pl.Object | pl.Binary):
+        raise DbnkitError(
+            f"Column '{cells.name}' of {source} holds {cells.dtype}, not labels or numbers. "
+            f"Leave it out with --ignore {cells.name}."
+        )
+    return cells
+
+
+def discrete_column(cells: pl.Series, source: str) -> Column:
+    distinct, codes = distinct_cells(plain_cells(cells, source))
+    if len(distinct) > MAX_STATES:
+        raise DbnkitError(
+            f"Column '{cells.name}' of {source} has {len(distinct):,} labels; the limit is "
+            f"{MAX_STATES:,}. Leave it out with --ignore, or name it with --continuous."
+        )
+    states, codes = in_natural_order(as_labels(distinct), codes)
+    return Variable(cells.name, states), codes
+
+
+def continuous_column(name: str, parts: Iterable[pl.Series], source: str) -> Column:
+    values = np.column_stack(
+        [_numbers(axis, source) for part in parts for axis in vector_axes(part, source)]
+    )
+    return Variable(name, dimensions=values.shape[1]), values
+
+
+def holds_decimals(cells: pl.Series, source: str) -> bool:
+    """Whether a column is continuous unless the user says otherwise."""
+    if isinstance(cells.dtype, pl.List | pl.Array):
+        return cells.dtype.inner.is_numeric()
+    if cells.dtype == pl.String:
+        return _are_decimals(cells.head(1000).unique(), source)
+    cells = plain_cells(cells, source)
+    return cells.dtype.is_float() and bool((cells != cells.round()).any())
+
+
+def detected_column(cells: pl.Series, source: str) -> Column:
+    """Decimals are continuous; labels and whole numbers are discrete."""
+    if holds_decimals(cells, source):
+        return continuous_column(cells.name, [cells], source)
+    variable, codes = discrete_column(cells, source)
+    if cells.dtype == pl.String and len(cells) > 1000:  # The first decimal may come late.
+        labels = pl.Series(cells.name, variable.labels, pl.String)
+        if _are_decimals(labels, source):
+            return continuous_column(cells.name, [cells], source)
+    _warn_of_doubtful_labels(cells.name, variable.labels, cells.count())
+    return variable, codes
+
+
+def _are_decimals(distinct: pl.Series, source: str) -> bool:
+    if not distinct.str.contains(r"\d[.,]\d|^\s*[+-]?\.\d|\d[eE]-\d").any():
+        return False
+    numbers = parse_numbers(distinct, source)
+    found = numbers.drop_nulls().drop_nans()
+    strays = numbers.null_count()
+    numeric = not strays or len(found) >= max(_MANY_NUMBERS, 4 * strays)
+    return numeric and bool((found != found.round()).any())
+
+
+def vector_axes(cells: pl.Series, source: str) -> list[pl.Series]:
+    if not isinstance(cells.dtype, pl.List | pl.Array):
+        return [cells]
+    vectors = cells.arr.to_list() if isinstance(cells.dtype, pl.Array) else cells
+    sizes = vectors.list.len()
+    size = next(iter(sizes.drop_nulls()), 1)
+    if (odd := ((sizes != size) | (sizes == 0)).arg_true()).len():
+        raise DbnkitError(
+            f"Row {odd[0] + 1:,} of {source} has {sizes[odd[0]]} numbers in '{cells.name}'. "
+            "A column's vectors must all have one length, of at least 1."
+        )
+    return [vectors.list.get(axis, null_on_oob=True) for axis in range(size)]
+
+
+def _numbers(cells: pl.Series, source: str) -> Floats:
+    cells = plain_cells(cells, source)
+    if cells.dtype.is_numeric():
+        numbers = cells.cast(pl.Float64).fill_null(np.nan)
+    else:
+        numbers = parse_numbers(cells.cast(pl.String), source)
+    if (bad := numbers.is_infinite().fill_null(True).arg_true()).len():
+        raise DbnkitError(
+            f"Column '{cells.name}' of {source} is continuous, but row {bad[0] + 1:,} holds "
+            f"'{cells[bad[0]]}', which is no finite number. Correct or empty that cell, "
+            f"or read the column as labels with --discrete {cells.name}."
+        )
+    return numbers.to_numpy()
+
+
+def _warn_of_doubtful_labels(name: str, labels: Collection[Label], cell_count: int) -> None:
+    if len(labels) > max(100, 0.9 * cell_count):
+        doubt = (
+            f"has {len(labels):,} different labels in {cell_count:,} cells. Leave out an "
+            "identifier with --ignore; bin a measurement, or name it with --continuous."
+        )
+    elif "NA" in labels:
+        doubt = "holds 'NA', which is taken as a label. Only an empty cell is a missing value."
+    elif len({str(label).casefold() for label in labels}) < len(labels):
+        doubt = "has labels that differ only in case. They are kept apart."
+    else:
+        return
+    warnings.warn(f"Column '{name}' {doubt}", DbnkitWarning, stacklevel=2)

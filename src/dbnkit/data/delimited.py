@@ -1,0 +1,185 @@
+"""CSV and its relatives. Polars reads regular files; the rest are read a row at a time."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import polars as pl
+
+from dbnkit.data.header import HEAD_ROWS, header_position, with_header
+from dbnkit.data.textfile import format_suffix, read_utf8
+from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.files import PathLike
+from dbnkit.runtime.progress import tell
+
+DELIMITERS = ",;\t|"
+TAB_SUFFIXES = (".tsv", ".tab")
+
+FORMULA = r"'*\s*[=+\-@\t\r]"
+"""How text starts if it is written behind an apostrophe, lest a spreadsheet run it."""
+
+_HEAD_BYTES = 2**20
+_DECIMAL_COMMA = r"^\s*([+-]?\d+(,\d+)?([eE][+-]?\d+)?|NA)?\s*$"
+
+
+class _Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def read_delimited(
+    path: PathLike, delimiter: str | None = None, encoding: str | None = None
+) -> pl.DataFrame:
+    """The file's cells as text, null where empty."""
+    content, source = read_utf8(path, encoding), str(path)
+    head = content[:_HEAD_BYTES].decode(errors="ignore").split("\n", HEAD_ROWS)[:HEAD_ROWS]
+    if not any(line.strip() for line in head):
+        raise DbnkitError(f"{source} is empty. A table needs a header and at least one row.")
+    delimiter = _as_delimiter(delimiter) if delimiter else _likely_delimiter(head, source)
+    rows = [_cells(line, delimiter) for line in head]
+    start = header_position(rows)
+    if any(map(str.strip, head[:start])):
+        tell(f"The header of {source} is on line {start + 1}; the lines above it are left out.")
+    if start:
+        content = content.split(b"\n", start)[-1]
+    frame = _read_regular(content, delimiter)
+    if frame is None:
+        frame = _read_irregular(content.decode().split("\n"), delimiter, source, start + 1)
+    if b"'" in content and re.search(f"'{FORMULA}".encode(), content):
+        frame = frame.select(pl.all().str.replace(f"^'({FORMULA})", "$1"))
+    frame = with_header(frame[1:], frame.row(0), source)
+    return _with_decimal_points(frame) if delimiter == ";" and b"," in content else frame
+
+
+def _as_delimiter(given: str) -> str:
+    delimiter = "\t" if given in ("tab", r"\t") else given
+    if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
+        raise DbnkitError(f"'{given}' cannot be a delimiter. Give one character, or 'tab'.")
+    return delimiter
+
+
+def _likely_delimiter(head: list[str], source: str) -> str:
+    usual = "\t" if format_suffix(source) in TAB_SUFFIXES else ","
+    first = [each for each in DELIMITERS if each in head[0]]
+    anywhere = [each for each in DELIMITERS if any(each in line for line in head)]
+    if not anywhere or first == anywhere == [usual]:
+        return usual
+    if len(first) == 1 and all(first[0] in line for line in head if line):
+        found = first[0]
+    else:
+        from clevercsv import Detector  # Slow to import, and seldom needed.
+
+        sample = "\n".join(line[:2000] for line in head)
+        dialect = Detector().detect(sample, delimiters=anywhere)
+        found = dialect.delimiter if dialect and dialect.delimiter in anywhere else usual
+    if found != usual:
+        tell(f"The cells of {source} are separated by {found!r}; --delimiter overrides that.")
+    return found
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return line.split(delimiter)
+
+
+def _read_regular(content: bytes, delimiter: str) -> pl.DataFrame | None:
+    """Every line as a row, the header too; None if Polars would pad, merge or refuse any."""
+    quoted = b'"' in content
+    if quoted and not _is_well_quoted(content, delimiter):
+        return None
+    try:
+        frame = pl.read_csv(content, separator=delimiter, has_header=False, infer_schema=False)
+    except pl.exceptions.PolarsError:
+        return None
+    if not frame[:, -1].has_nulls():  # A short row would have left one.
+        return frame
+    blank = len(re.findall(rb"\n(?=\n)", content))
+    expected = (frame.height - blank) * (frame.width - 1)
+    if quoted:
+        inside = pl.all().str.count_matches(delimiter, literal=True).sum()
+        expected += sum(frame.select(inside).row(0))
+    return frame if content.count(delimiter.encode()) == expected else None
+
+
+def _is_well_quoted(content: bytes, delimiter: str) -> bool:
+    """Whether quotes only ever enclose whole cells, each within one line."""
+    mark = f"\\x{ord(delimiter):02x}"
+    cell = f'(?:[^"\\n{mark}]*|"(?:[^"\\n]|"")*")'
+    text = pl.Series([content]).cast(pl.String)
+    return bool(text.str.contains(f"^{cell}(?:[\\n{mark}]{cell})*$").item())
+
+
+def _read_irregular(lines: list[str], delimiter: str, source: str, first: int) -> pl.DataFrame:
+    records = _records(lines, delimiter, source, first)
+    header = next(records).cells
+    width = len(header)
+    named = max((place + 1 for place, name in enumerate(header) if name.strip()), default=width)
+
+    def checked(record: _Record) -> list[str]:
+        line, cells = record
+        if len(cells) == width:
+            return cells
+        if any(map(str.strip, cells)) and (
+            len(cells) < named or any(map(str.strip, cells[width:]))
+        ):
+            repair = (
+                f"Put quotes around a cell that holds {delimiter!r}."
+                if len(cells) > width
+                else "Give it a cell for each column, empty where the value is missing."
+            )
+            raise DbnkitError(
+                f"Line {line:,} of {source} has {len(cells)} cell{'s' * (len(cells) != 1)}, "
+                f"but the header has {width}. {repair}"
+            )
+        return (cells + [""] * width)[:width]
+
+    schema = {str(place): pl.String for place in range(width)}
+    batches = [pl.DataFrame([header], schema, orient="row")]
+    while rows := [checked(record) for record in islice(records, 50_000)]:
+        batches.append(pl.DataFrame(rows, schema, orient="row"))
+    return pl.concat(batches).select(pl.when(pl.all().str.strip_chars() != "").then(pl.all()))
+
+
+def _records(lines: list[str], delimiter: str, source: str, first: int) -> Iterator[_Record]:
+    """The rows. A quote that opens no well-formed cell is an ordinary character."""
+    position, width, end = 0, 0, len(lines) - (not lines[-1])
+    while position < end:
+        line = lines[position]
+        cells, span = line.split(delimiter), 1
+        if '"' in line:
+            cells, span = _quoted_record(lines, position, delimiter) or (cells, span)
+        last = lines[position + span - 1]
+        if span > 1 and width and min(line.count(delimiter), last.count(delimiter)) >= width - 1:
+            if delimiter != "\t":
+                raise DbnkitError(
+                    f"A quote on line {first + position:,} of {source} closes only on line "
+                    f"{first + position + span - 1:,}, and would join those rows into one. "
+                    'Write a quote that is part of the text as "" within a quoted cell.'
+                )
+            cells, span = line.split(delimiter), 1
+        yield _Record(first + position, cells)
+        position, width = position + span, width or len(cells)
+
+
+def _quoted_record(lines: list[str], start: int, delimiter: str) -> tuple[list[str], int] | None:
+    """The cells of the row that starts at this line, and how many lines it takes."""
+    rest = (lines[position] + "\n" for position in range(start, len(lines)))
+    reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        return next(reader), reader.line_num
+    except csv.Error:
+        return None
+
+
+def _with_decimal_points(frame: pl.DataFrame) -> pl.DataFrame:
+    """Between semicolons, the comma in a column of numbers is the decimal mark."""
+    return frame.with_columns(
+        column.str.replace(",", ".", literal=True)
+        for column in frame
+        if column.head(HEAD_ROWS).str.contains(_DECIMAL_COMMA).all()
+        and column.str.contains(_DECIMAL_COMMA).all()
+    )

@@ -1,0 +1,85 @@
+"""Columns of labels: their order, their codes, and matching them by their text."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from dbnkit.data.variable import MISSING, Label, code_type
+from dbnkit.runtime.arrays import Array, Integers
+
+_DIGITS = re.compile(r"([0-9]{1,100})")
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
+_WHOLE = re.compile(r"([+-]?[0-9]+)\.0+")
+# Whole numbers within this span are coded by table look-up, without hashing.
+_DENSE_SPAN = 2**16
+
+
+def natural_key(label: Label) -> tuple[object, ...]:
+    """Sorts numbers by value, then text with `s2` before `s10`."""
+    text = str(label)
+    if _NUMBER.fullmatch(text):
+        return 0, float(text), text
+    parts = _DIGITS.split(text.casefold())
+    return 1, [int(part) if place % 2 else part for place, part in enumerate(parts)], text
+
+
+def distinct_cells(column: pl.Series) -> tuple[pl.Series, Integers]:
+    """The cells that occur, and each row's position among them: MISSING where it is null."""
+    if column.dtype.is_integer() and column.count():
+        low, high = column.to_frame().select(low=pl.all().min(), high=pl.all().max()).row(0)
+        if high - low < _DENSE_SPAN and abs(low) < 2**62:
+            places = (column.cast(pl.Int64) - low).fill_null(high - low + 1).to_numpy()
+            occurs = np.bincount(places, minlength=high - low + 2)[:-1] > 0
+            ranks = np.append(np.cumsum(occurs) - 1, MISSING).astype(code_type(occurs.sum()))
+            return pl.Series(np.flatnonzero(occurs) + low), ranks[places]
+    if column.dtype == pl.String:
+        categories = pl.Categories.random()
+        coded = column.cast(pl.Categorical(categories))
+        cells = categories.to_series()
+        return cells, coded.to_physical().cast(pl.Int32).fill_null(MISSING).to_numpy()
+    ranks = column.rank("dense").cast(pl.Int32) - 1
+    return column.drop_nulls().unique().sort(), ranks.fill_null(MISSING).to_numpy()
+
+
+def as_labels(cells: pl.Series) -> list[Label | None]:
+    """Whole numbers and truth values as they are, the rest as trimmed text; None for blanks."""
+    if cells.dtype.is_float() and ((cells == cells.round()) & (cells.abs() < 2**53)).all():
+        cells = cells.cast(pl.Int64)
+    if cells.dtype.is_integer() or cells.dtype == pl.Boolean:
+        return cells.to_list()
+    return [str(cell).strip() or None for cell in cells.to_list()]
+
+
+def in_natural_order(
+    labels: Sequence[Label | None], codes: Integers
+) -> tuple[tuple[Label, ...], Integers]:
+    """The states among `labels`, sorted, and `codes` renumbered to suit."""
+    states = tuple(sorted({label for label in labels if label is not None}, key=natural_key))
+    position: dict[Label | None, int] = {label: code for code, label in enumerate(states)}
+    return states, recoded(codes, [position.get(label, MISSING) for label in labels], len(states))
+
+
+def recoded(codes: Integers, new_codes: Sequence[int] | Array, state_count: int) -> Integers:
+    """`new_codes[codes]`, where codes that stand for no state stay as they are."""
+    table = np.concatenate([new_codes, [-3, -2, -1]]).astype(code_type(state_count))
+    return table[codes]
+
+
+def match_labels(labels: Iterable[Label], states: Sequence[Label]) -> list[int | None]:
+    """Each label's position among `states`: by its text, or else loosely, if only one fits."""
+    exact = {str(state): code for code, state in enumerate(states)}
+    texts = list(map(str, labels))
+    if all(text in exact for text in texts):
+        return [exact[text] for text in texts]
+    loose: dict[str, int | None] = {}
+    for text, code in exact.items():
+        loose[_loosely(text)] = None if _loosely(text) in loose else code
+    return [exact[text] if text in exact else loose.get(_loosely(text)) for text in texts]
+
+
+def _loosely(text: str) -> str:
+    """Spreadsheets turn `true` into `TRUE`, and pandas turns `1` into `1.0`."""
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text.strip().casefold()

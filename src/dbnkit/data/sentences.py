@@ -1,0 +1,105 @@
+"""The word variable, from a table with a row per sentence or a row per word."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from dbnkit.data.columns import Column, plain_cells
+from dbnkit.data.labels import recoded
+from dbnkit.data.sequences import Arrangement
+from dbnkit.data.tokens import Tokens, tokenise
+from dbnkit.data.variable import END_CODE, SENTENCE_START, WORD, Variable, code_type
+from dbnkit.data.vocabulary import MARKERS
+from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.limits import MAX_SENTENCE_WORDS
+from dbnkit.runtime.progress import tell
+
+
+def read_words(
+    cells: pl.Series, arrangement: Arrangement, source: str
+) -> tuple[Column, Integers, Integers | None]:
+    """The words, the sentences' offsets and, if a row is a word, each step's row (-1 for ends)."""
+
+    def place(position: int) -> str:
+        row = position if arrangement.rows is None else arrangement.rows[position]
+        return f"Row {row + 1:,} of {source}"
+
+    text = _as_text(cells, source)
+    tokens = tokenise(text if arrangement.rows is None else text.gather(arrangement.rows))
+    row_offsets = tokens.offsets
+    offsets = row_offsets[arrangement.offsets]
+    positions = None
+    if len(offsets) < len(row_offsets):
+        tokens, positions = _joined_rows(tokens, arrangement.offsets, place)
+    tokens, kept = _without_markers(tokens, lambda i: place(arrangement.offsets[i]))
+    lengths = np.diff(tokens.offsets)
+    if lengths.max() - 1 > MAX_SENTENCE_WORDS:
+        raise DbnkitError(
+            f"{place(arrangement.offsets[lengths.argmax()])} has {lengths.max() - 1:,} words; "
+            f"the limit is {MAX_SENTENCE_WORDS:,}. Split the text into sentences."
+        )
+    if empty := int((lengths == 1).sum()):
+        tell(f"Sentences without words in {source}: {empty:,}. Each counts as a sentence end.")
+    column = tokens.codes.astype(code_type(len(tokens.words)), copy=False)
+    positions = None if positions is None else positions[kept]
+    return (Variable(WORD, tuple(tokens.words)), column), tokens.offsets, positions
+
+
+def factor_column(variable: Variable, column: Array, positions: Integers) -> Column:
+    """A column with a row per word, as a variable that also has a value at sentence ends."""
+    if not variable.discrete:
+        return variable, np.where(positions[:, None] < 0, np.nan, column[positions])
+    position = {label: code for code, label in enumerate(MARKERS)}
+    new_codes = [position.setdefault(str(label), len(position)) for label in variable.labels]
+    codes = recoded(column[positions], new_codes, len(position))
+    codes[positions < 0] = END_CODE
+    return Variable(variable.name, tuple(position)), codes
+
+
+def _as_text(cells: pl.Series, source: str) -> pl.Series:
+    if cells.dtype == pl.List(pl.String):
+        return cells.list.join(" ")
+    return plain_cells(cells, source).cast(pl.String)
+
+
+def _joined_rows(
+    tokens: Tokens, row_offsets: Integers, place: Callable[[int], str]
+) -> tuple[Tokens, Integers]:
+    """Make sentences of rows that hold a word each, or none."""
+    counts = np.diff(tokens.offsets) - 1
+    if counts.max() > 1:
+        raise DbnkitError(
+            f"{place(int(np.argmax(counts > 1)))} has several words, but with both --text and "
+            "--sequence a row is one word. For sentences that belong together, use --group."
+        )
+    rows = np.flatnonzero(counts)
+    stops = np.searchsorted(rows, row_offsets[1:])
+    codes = np.insert(tokens.codes[tokens.offsets[rows]], stops, END_CODE)
+    offsets = np.append(0, stops + np.arange(1, len(stops) + 1))
+    return Tokens(tokens.words, codes, offsets), np.insert(rows, stops, -1)
+
+
+def _without_markers(tokens: Tokens, place: Callable[[int], str]) -> tuple[Tokens, Array | slice]:
+    """Drop `<s>` and `</s>` from around sentences. Also gives which steps remain."""
+    words, codes, offsets = tokens
+    has_start = SENTENCE_START in words
+    if not has_start and np.count_nonzero(codes == END_CODE) == len(offsets) - 1:
+        return tokens, slice(None)
+    start_code = words.index(SENTENCE_START) if has_start else len(words)
+    typed = (codes == END_CODE) | (codes == start_code)
+    typed[offsets[1:] - 1] = False
+    steps = np.flatnonzero(typed)
+    sentences = np.searchsorted(offsets, steps, "right") - 1
+    proper = np.where(codes[steps] == END_CODE, offsets[sentences + 1] - 2, offsets[sentences])
+    if (stray := steps != proper).any():
+        raise DbnkitError(
+            f"{place(sentences[stray][0])} has '{words[codes[steps[stray][0]]]}' inside a "
+            "sentence. It may only mark the start or the end: split the sentence there, "
+            "or remove it."
+        )
+    codes = codes[~typed]
+    codes -= codes > start_code
+    words = [word for word in words if word != SENTENCE_START]
+    return Tokens(words, codes, offsets - np.searchsorted(steps, offsets)), ~typed

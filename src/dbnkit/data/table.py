@@ -1,0 +1,205 @@
+"""Any table, from a file, shards or a frame, as a Polars frame of its cells."""
+
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import polars as pl
+
+from dbnkit.data.delimited import read_delimited
+from dbnkit.data.header import HEAD_ROWS, header_position, with_header
+from dbnkit.data.labels import natural_key
+from dbnkit.data.textfile import format_suffix, read_bytes, read_utf8
+from dbnkit.runtime.errors import DbnkitError, listing
+from dbnkit.runtime.files import PathLike, existing_file
+from dbnkit.runtime.progress import tell
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+TYPED_SUFFIXES = (*PARQUET_SUFFIXES, *JSON_LINES_SUFFIXES, ".json")
+"""Formats that programs write, in which a row without values is meant."""
+
+
+class PandasFrame(Protocol):
+    """A pandas frame, described so that pandas need not be installed."""
+
+    @property
+    def index(self) -> Any: ...
+
+    def reset_index(self) -> Any: ...
+
+    def items(self) -> Any: ...
+
+
+TableSource = PathLike | Sequence[PathLike] | pl.DataFrame | pl.LazyFrame | PandasFrame
+
+
+def source_name(source: TableSource) -> str:
+    """What to call a table in a message."""
+    if isinstance(source, str | os.PathLike):
+        return str(source)
+    return "the shards" if isinstance(source, Sequence) else "the frame"
+
+
+def read_table(
+    source: TableSource,
+    *,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    keep_empty_rows: bool = False,
+) -> pl.DataFrame:
+    """A table's cells, null where empty: as text from CSV and workbooks, else as they are typed."""
+    name = source_name(source)
+    if isinstance(source, str | os.PathLike) and not Path(source).is_dir():
+        frame = _read_file(source, delimiter, encoding)
+        if not keep_empty_rows:
+            frame = without_empty_rows(frame, source)
+    elif isinstance(source, str | os.PathLike | Sequence):
+        paths = shard_paths(source)
+        shards = [without_empty_rows(_read_file(p, delimiter, encoding), p) for p in paths]
+        frame = _joined(shards, paths)
+    else:
+        frame = _from_frame(source)
+    require_rows(frame, name)
+    return frame
+
+
+def require_rows(frame: pl.DataFrame, source: str) -> None:
+    if frame.is_empty():
+        raise DbnkitError(f"{source} is empty. A table needs a header and at least one row.")
+
+
+def without_empty_rows(frame: pl.DataFrame, source: TableSource) -> pl.DataFrame:
+    """A spreadsheet's rows without the blank ones that space them out."""
+    if not isinstance(source, str | os.PathLike) or format_suffix(source) in TYPED_SUFFIXES:
+        return frame
+    if Path(source).is_dir() or not frame.width or not all(each.has_nulls() for each in frame):
+        return frame
+    kept = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+    if kept.height < frame.height:
+        tell(f"Blank rows left out of {source}: {frame.height - kept.height:,}.")
+    return kept
+
+
+def shard_paths(source: PathLike | Sequence[PathLike]) -> list[Path]:
+    """The listed files, or a folder's Parquet files in the natural order of their names."""
+    if isinstance(source, str | os.PathLike):
+        found = [path for path in Path(source).iterdir() if not path.name.startswith((".", "_"))]
+        paths = [path for path in found if format_suffix(path) in PARQUET_SUFFIXES]
+        if not paths:
+            raise DbnkitError(f"{source} is a folder without Parquet files. Name a table.")
+        return sorted(paths, key=lambda path: natural_key(path.name))
+    if not source or not all(isinstance(path, str | os.PathLike) for path in source):
+        raise DbnkitError("A list of shards must hold the paths of one or more files.")
+    return [Path(path) for path in source]
+
+
+def _joined(shards: list[pl.DataFrame], paths: list[Path]) -> pl.DataFrame:
+    names = shards[0].columns
+    for shard, path in zip(shards, paths, strict=True):
+        if odd := sorted(set(names) ^ set(shard.columns)):
+            raise DbnkitError(
+                f"Only one of {paths[0]} and {path} has {listing(odd)}. "
+                "Every shard needs the same columns."
+            )
+    try:
+        return pl.concat([shard[names] for shard in shards], how="vertical_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise DbnkitError(f"The shards' columns differ in type: {_gist(error)}") from None
+
+
+def _read_file(path: PathLike, delimiter: str | None, encoding: str | None) -> pl.DataFrame:
+    suffix = format_suffix(path)
+    if suffix in WORKBOOK_SUFFIXES:
+        return _read_workbook(path)
+    if suffix not in TYPED_SUFFIXES:
+        return read_delimited(path, delimiter, encoding)
+    try:
+        if suffix not in PARQUET_SUFFIXES:
+            frame = _read_json(read_utf8(path, encoding), str(path))
+        elif existing_file(path).suffix.lower() == ".gz":
+            frame = pl.read_parquet(read_bytes(path))
+        else:
+            frame = pl.read_parquet(Path(path).absolute(), glob=False, hive_partitioning=False)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        kind = "Parquet" if suffix in PARQUET_SUFFIXES else "JSON Lines"
+        raise DbnkitError(f"{path} cannot be read as {kind}: {_gist(error)}") from None
+    frame = frame.select(name for name in frame if not name.name.startswith("__index_level_"))
+    return with_header(frame, frame.columns, str(path))
+
+
+def _read_json(content: bytes, source: str) -> pl.DataFrame:
+    if not content.strip():
+        return pl.DataFrame()
+    reader = pl.read_json if content.lstrip().startswith(b"[") else pl.read_ndjson
+    try:
+        return reader(io.BytesIO(content), infer_schema_length=None)
+    except (TypeError, RuntimeError) as error:
+        raise DbnkitError(f"{source} does not hold a row in each object: {_gist(error)}") from None
+
+
+def _read_workbook(path: PathLike) -> pl.DataFrame:
+    import fastexcel
+
+    try:
+        workbook = fastexcel.read_excel(read_bytes(path))
+        for name in workbook.sheet_names:
+            cells = workbook.load_sheet(name, header_row=None, dtypes="string").to_polars()
+            if cells.height:
+                break
+        else:
+            return pl.DataFrame()
+    except fastexcel.FastExcelError as error:
+        raise DbnkitError(f"{path} cannot be read as a workbook: {_gist(error)}") from None
+    if len(workbook.sheet_names) > 1:
+        tell(f"Of the sheets of {path}, only '{name}' is read.")
+    cells = cells.select(pl.all().replace("", None))
+    start = header_position(cells.head(HEAD_ROWS).rows())
+    if start:
+        tell(f"The {start} rows above the header of {path} are left out.")
+    return with_header(cells[start + 1 :], cells.row(start), str(path))
+
+
+def _from_frame(source: pl.DataFrame | pl.LazyFrame | PandasFrame) -> pl.DataFrame:
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        frame = source.collect() if isinstance(source, pl.LazyFrame) else source
+        return with_header(frame, frame.columns, "the frame")
+    if not hasattr(source, "reset_index") or not hasattr(source, "columns"):
+        raise DbnkitError(
+            f"Data is a path, a pandas or Polars frame or a Dataset, not {type(source).__name__}. "
+            "Dataset.from_arrays takes arrays."
+        )
+    levels = [
+        name for name in source.index.names if name is not None and name not in source.columns
+    ]
+    columns = [(name, source.index.get_level_values(name)) for name in levels]
+    columns += source.items()
+    body = {str(place): _from_pandas(column) for place, (_, column) in enumerate(columns)}
+    return with_header(pl.DataFrame(body), [str(name) for name, _ in columns], "the frame")
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    """A pandas column, converted without pyarrow."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return pl.Series(column.to_numpy(), nan_to_null=True)
+    if column.dtype.kind in "mM":
+        unit = "datetime64[us]" if column.dtype.kind == "M" else "timedelta64[us]"
+        return pl.Series(column.to_numpy(dtype=unit))
+    try:
+        codes, distinct = column.factorize()
+    except TypeError:  # Vectors cannot be hashed.
+        cells = [np.ravel(cell).tolist() if np.ndim(cell) else None for cell in column]
+        return pl.Series(cells, strict=False)
+    labels = distinct.tolist()
+    kinds = set(map(type, labels))
+    if not (kinds <= {int, float} or kinds in ({bool}, {tuple})):
+        labels = list(map(str, labels))
+    return pl.Series([*labels, None], strict=False).gather(codes)
+
+
+def _gist(error: BaseException) -> str:
+    return str(error).partition("\n")[0][:200]

@@ -1,0 +1,85 @@
+"""The time column: numbers, dates or clock times, as positions on one axis."""
+
+import numpy as np
+import polars as pl
+
+from dbnkit.data.labels import distinct_cells
+from dbnkit.data.numbers import parse_numbers
+from dbnkit.runtime.arrays import Array
+from dbnkit.runtime.errors import DbnkitError
+
+_CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
+_PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d")
+_NAMED_DATES = ("%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y")
+_MONTHS = ("%Y-%m", "%Y/%m", "%m/%Y", "%B %Y", "%B-%Y")
+_SHORT_DATE = r"^\d{1,2}[./-]\d{1,2}[./-](\d\d|\d{4})\b"
+
+
+def time_axis(cells: pl.Series, source: str) -> Array:
+    """A number for each row that grows evenly with its time. No cell may be empty."""
+    if cells.dtype.is_numeric() or cells.dtype.is_temporal():
+        return cells.to_physical().to_numpy()
+    distinct, codes = distinct_cells(cells.cast(pl.String))
+    text = distinct.str.strip_chars().alias(cells.name)
+    readings = []
+    for reader in (_numbers, _dates, _numbered_labels):
+        readings.append(reader(text, source))
+        if not readings[-1].has_nulls():
+            return readings[-1].to_numpy()[codes]
+    unread = min(readings, key=pl.Series.null_count).is_null().to_numpy()
+    row = int(np.argmax(unread[codes]))
+    raise DbnkitError(
+        f"Row {row + 1:,} of {source} has the time '{cells[row]}'. Write all of column "
+        f"'{cells.name}' as numbers, or all as dates such as 2024-03-31 or 2024-03-31 14:30."
+    )
+
+
+def _numbers(text: pl.Series, source: str) -> pl.Series:
+    whole = text.cast(pl.Int64, strict=False)  # Nanoseconds are too fine for a float.
+    return parse_numbers(text, source).fill_nan(None) if whole.has_nulls() else whole
+
+
+def _numbered_labels(text: pl.Series, source: str) -> pl.Series:
+    """The numbers of labels such as `week 1`, `week 2`."""
+    prefix = text.str.extract(r"^(\D+)\d+$")
+    numbers = text.str.extract(r"^\D+(\d+)$").cast(pl.Int64, strict=False)
+    return numbers if prefix.n_unique() == 1 else numbers.clear(len(text))
+
+
+def _dates(text: pl.Series, source: str) -> pl.Series:
+    spaced = text.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r"(Z| UTC)$", "+00:00")
+    if not spaced.str.contains(_SHORT_DATE).all():
+        moments = _moments(spaced, _with_clocks(*_PLAIN_DATES, *_NAMED_DATES))
+        if moments.null_count() == len(text):
+            moments = _moments("1 " + spaced, [f"%d {month}" for month in _MONTHS])
+        if moments.null_count() == len(text):
+            moments = _moments("2000-01-01 " + spaced, _with_clocks("%Y-%m-%d"))
+        return moments
+    slashed = spaced.str.replace(r"^(\d+)[./-](\d+)[./-]", "$1/$2/")
+    day_first = _moments(slashed, _with_clocks("%d/%m/%y", "%d/%m/%Y"))
+    month_first = _moments(slashed, _with_clocks("%m/%d/%y", "%m/%d/%Y"))
+    dotted = text.str.contains(r"^\d+\.").all()  # Nobody writes the month first with dots.
+    if dotted or day_first.null_count() < month_first.null_count():
+        return day_first
+    if not day_first.has_nulls() and (differ := day_first != month_first).any():
+        raise DbnkitError(
+            f"The date '{text.filter(differ).sort()[0]}' (column '{text.name}' of {source}) is "
+            "ambiguous: the day or the month may come first. Write dates as 2024-03-31."
+        )
+    return month_first
+
+
+def _with_clocks(*dates: str) -> list[str]:
+    clocks = ["", *(f" {clock}" for clock in _CLOCKS), " %H:%M:%S%.f%#z", " %H:%M%#z"]
+    return [date + clock for date in dates for clock in clocks]
+
+
+def _moments(text: pl.Series, patterns: list[str]) -> pl.Series:
+    """Microseconds since 1970, by the first pattern that fits each cell."""
+    moments = pl.Series(dtype=pl.Int64).clear(len(text))
+    for pattern in patterns:
+        parsed = text.str.to_datetime(pattern, time_unit="us", strict=False).to_physical()
+        moments = moments.zip_with(moments.is_not_null(), parsed)
+        if not moments.has_nulls():
+            break
+    return moments

@@ -1,0 +1,59 @@
+"""Sentences as codes. Words are what ASCII whitespace separates."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from dbnkit.data.variable import SENTENCE_END, UNKNOWN_WORD
+from dbnkit.runtime.arrays import Integers
+from dbnkit.runtime.workers import parallel_map
+
+_BATCH_BYTES = 2**23
+_FIRST_SLOTS = 2**17
+
+
+class Tokens(NamedTuple):
+    """Each sentence's words and then its end, as positions in `words`."""
+
+    words: list[str]
+    codes: Integers
+    offsets: Integers
+
+
+def tokenise(sentences: pl.Series) -> Tokens:
+    """Number the words as they first appear, after the unknown word and the sentence end."""
+    sentences = sentences.fill_null("")
+    ends = np.cumsum(sentences.str.len_bytes().to_numpy(), dtype=np.int64)
+    cuts = np.searchsorted(ends, np.arange(_BATCH_BYTES, ends[-1], _BATCH_BYTES))
+    bounds = sorted({0, *cuts.tolist(), len(sentences)})
+    batches = [sentences[first:stop] for first, stop in pairwise(bounds)]
+    position = {UNKNOWN_WORD: 0, SENTENCE_END: 1}
+    # Room for the most words that could occur; what stays untouched costs no memory.
+    codes = np.empty(ends[-1] // 2 + 2 * len(sentences), dtype=np.int32)
+    offsets = np.zeros(len(sentences) + 1, dtype=np.int64)
+    results = parallel_map(_tokenise_batch, batches, 1 if len(batches) == 1 else None)
+    for (first, stop), batch in zip(pairwise(bounds), results, strict=True):
+        shared = np.array([position.setdefault(w, len(position)) for w in batch.words], np.int32)
+        offsets[first + 1 : stop + 1] = offsets[first] + batch.offsets[1:]
+        shared.take(batch.codes, out=codes[offsets[first] : offsets[stop]], mode="clip")
+    return Tokens(list(position), codes[: offsets[-1]], offsets)
+
+
+def _tokenise_batch(sentences: pl.Series) -> Tokens:
+    from dbnkit.data.token_kernel import number_words  # Tables without text never load Numba.
+
+    text = np.frombuffer(sentences.str.join("").cast(pl.Binary).item(), dtype=np.uint8)
+    ends = np.cumsum(sentences.str.len_bytes().to_numpy(), dtype=np.int64)
+    codes = np.empty(len(text) // 2 + 2 * len(ends), dtype=np.int32)
+    offsets = np.zeros(len(ends) + 1, dtype=np.int64)
+    spellings = np.empty(len(text) + len(ends), dtype=np.uint8)
+    slot_count = min(_FIRST_SLOTS, 4 << len(text).bit_length())
+    while True:
+        slots = np.zeros((slot_count, 4), dtype=np.int64)
+        size = number_words(text, ends, slots, codes, offsets[1:], spellings)
+        if size >= 0:
+            words = spellings[:size].tobytes().decode().split("\n")[:-1]
+            return Tokens([SENTENCE_END, *words], codes[: offsets[-1]], offsets)
+        slot_count *= 4
