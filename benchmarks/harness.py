@@ -51,8 +51,9 @@ _LAUNCHER = """
 import os, subprocess, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(subprocess.Popen(sys.argv[2:]).pid, 0)
+cpu, wall = usage.ru_utime + usage.ru_stime, time.perf_counter() - start
 with open(sys.argv[1], "w") as report:
-    print(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss, file=report)
+    print(cpu, wall, usage.ru_maxrss, file=report)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 

@@ -9,7 +9,11 @@ from dbnkit.cli import models
 from dbnkit.cli.command import add_commands
 
 app = typer.Typer(
-    name="dbnkit", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    name="dbnkit",
+    rich_markup_mode=None,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
 )
 add_commands(app, models.show, models.convert)
 

@@ -21,11 +21,11 @@ Given = Annotated[
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
 
 TableOptions = dict[str, Any]
-"""A command's parameter named `table` stands for `TABLE_OPTIONS`, and gets those that were given."""
+"""A command's `table` parameter stands for `TABLE_OPTIONS`, and gets those that were given."""
 
 
 def _table_option(help: str, metavar: str = "COL") -> Any:
-    return Option(help=help, metavar=metavar, rich_help_panel="Reading the table")
+    return Option(help=help, metavar=metavar)
 
 
 TABLE_OPTIONS = {
@@ -39,6 +39,8 @@ TABLE_OPTIONS = {
     "min_count": Annotated[
         int | None, _table_option("Rarer words become <unk>. The default is 2.", "N")
     ],
+    "delimiter": Annotated[str | None, _table_option("Override the detected separator.", "CHAR")],
+    "encoding": Annotated[str | None, _table_option("Override the detected encoding.", "NAME")],
 }
 
 

@@ -24,6 +24,8 @@ class Layout:
     discrete: tuple[str, ...] = attrs.field(default=(), converter=_as_names)
     continuous: tuple[str, ...] = attrs.field(default=(), converter=_as_names)
     min_count: int = 2
+    delimiter: str | None = None
+    encoding: str | None = None
 
     @property
     def shape(self) -> Shape:

@@ -33,6 +33,18 @@ KINDS = {
     "fit-record": "structure.history.FitRecord",
     "held-out-record": "structure.history.HeldOutRecord",
     "table": "distributions.table.Table",
+    "sparse-table": "distributions.sparse.SparseTable",
+    "deterministic": "distributions.sparse.Deterministic",
+    "switching": "distributions.switching.Switching",
+    "input": "distributions.input.Input",
+    "undecided": "distributions.undecided.Undecided",
+    "gaussian": "distributions.gaussian.Gaussian",
+    "backoff": "distributions.backoff.Backoff",
+    "backoff-path": "distributions.smoothing.path.BackoffPath",
+    "fitted-path": "distributions.smoothing.path.FittedPath",
+    "trie": "distributions.smoothing.trie.Trie",
+    "cache": "distributions.smoothing.cache.Cache",
+    "gate": "distributions.smoothing.gate.Gate",
 }
 _KIND_OF_CLASS = {f"dbnkit.{path}": kind for kind, path in KINDS.items()}
 _SCALARS = (str, int, float, bool, type(None))

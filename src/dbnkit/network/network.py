@@ -7,9 +7,10 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
+import dbnkit
 from dbnkit.data.layout import Layout
 from dbnkit.data.variable import Variable
-from dbnkit.distributions.base import Distribution
+from dbnkit.distributions.base import Distribution, bind
 from dbnkit.runtime.arrays import Floats
 from dbnkit.runtime.errors import DbnkitError, listing, unknown_name
 from dbnkit.structure.history import History
@@ -23,7 +24,7 @@ def _as_distributions(distributions: Mapping[str, Distribution]) -> Mapping[str,
     for name, distribution in distributions.items():
         if not isinstance(distribution, Distribution):
             raise DbnkitError(f"'{name}' needs a distribution, such as a Table or a Gaussian.")
-    return dict(distributions)
+    return bind(distributions)
 
 
 def _as_weights(final: Mapping[str, ArrayLike]) -> Mapping[str, Floats]:
@@ -35,12 +36,14 @@ class Network:
     """A dynamic Bayesian network. It never changes: fitting returns a new one.
 
     `final` is the end-of-sequence constraint: for a discrete variable, the weight of ending in
-    each of its states. `layout` is how the training table was read.
+    each of its states. `layout` is how the training table was read, and `per_group` names the
+    static variables that never changed within one of its groups.
     """
 
     distributions: Mapping[str, Distribution] = attrs.field(converter=_as_distributions)
     final: Mapping[str, Floats] = attrs.field(factory=dict, converter=_as_weights, kw_only=True)
     layout: Layout | None = attrs.field(default=None, kw_only=True)
+    per_group: tuple[str, ...] = attrs.field(default=(), kw_only=True)
     history: History = attrs.field(factory=History, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
@@ -54,6 +57,10 @@ class Network:
 
     def __repr__(self) -> str:
         return f"<Network of {len(self.distributions)} variables and {len(self.arcs)} arcs>"
+
+    def _repr_svg_(self) -> str:
+        """Jupyter's hook. Drawing lies above this layer, so it goes through the public name."""
+        return dbnkit.picture(self)
 
     def __getitem__(self, name: str) -> Distribution:
         return self.distributions[self.variable(name).name]

@@ -6,7 +6,7 @@ from dbnkit.data.dataset import Dataset
 from dbnkit.data.layout import Layout
 from dbnkit.data.variable import WORD, Variable
 from dbnkit.network.network import Network
-from dbnkit.runtime.errors import listing
+from dbnkit.runtime.errors import counted, listing
 from dbnkit.structure.history import FitRecord, HeldOutRecord, SearchRecord
 
 
@@ -21,12 +21,12 @@ def data_summary(data: Dataset) -> str:
     """How much was read, and what each column was taken to be."""
     sequences, steps = data.sequence_count, data.step_count
     size = {
-        "rows": f"{steps:,} independent rows",
-        "steps": f"{steps:,} steps in {sequences:,} sequences",
-        "sentences": f"{steps - sequences:,} words in {sequences:,} sentences",
+        "rows": counted(steps, "independent row"),
+        "steps": f"{counted(steps, 'step')} in {counted(sequences, 'sequence')}",
+        "sentences": f"{counted(steps - sequences, 'word')} in {counted(sequences, 'sentence')}",
     }[data.layout.shape]
     if data.groups is not None:
-        size += f", in {data.groups[-1] + 1:,} groups"
+        size += f", in {counted(data.groups[-1] + 1, 'group')}"
     return f"Read {size}:\n{columns_text(column_roles(data.variables, data.layout))}"
 
 
@@ -52,7 +52,7 @@ def describe_variable(variable: Variable) -> str:
         if variable.dimensions > 1:
             kind += f", {variable.dimensions} dimensions"
     elif variable.size:
-        kind = f"{variable.size:,} states ({listing(variable.labels, most=4)})"
+        kind = f"{counted(variable.size, 'state')} ({listing(variable.labels, most=4)})"
     else:
         kind = "discrete"
     return f"static, {kind}" if variable.static else kind
@@ -69,7 +69,7 @@ def summary(network: Network) -> str:
         (name, type(network[name]).__name__.lower(), describe_variable(variable))
         for name, variable in network.variables.items()
     ]
-    heading = f"{len(variables)} variables, {parameters:,} parameters:"
+    heading = f"{counted(len(variables), 'variable')}, {counted(parameters, 'parameter')}:"
     return f"{heading}\n{columns_text(variables)}\n\n{findings(network)}"
 
 
@@ -97,7 +97,7 @@ def fit_text(fit: FitRecord) -> str:
         text += f" after {len(fit.log_likelihood)} iterations"
     text += "; converged." if fit.converged else "; not converged: more iterations may improve it."
     if fit.skipped:
-        text += f" Skipped {len(fit.skipped):,} impossible sequences: {listing(fit.skipped)}."
+        text += f" Skipped as impossible: {listing(fit.skipped)}."
     return text
 
 
@@ -107,7 +107,7 @@ def _arcs_text(network: Network) -> str:
     else:
         search = network.history.search
         rows = [(f"{a} -> {b}", _arc_remarks((a, b), search)) for a, b in network.arcs]
-        text = f"{len(rows)} arcs:\n{columns_text(rows)}"
+        text = f"{counted(len(rows), 'arc')}:\n{columns_text(rows)}"
     usual = set(network.arcs)
     if first_only := [arc for arc in network.structure.initial_arcs if arc not in usual]:
         text += f"\nAt the first step only:\n{columns_text([f'{a} -> {b}'] for a, b in first_only)}"

@@ -19,6 +19,11 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(head[:most]) + (", ..." if len(head) > most else "")
 
 
+def counted(count: int, noun: str) -> str:
+    """A number of things, for a message: '1 arc', '1,200 arcs'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str], where: str = "") -> DbnkitError:
     """The error for a name that is none of `known`, with the likeliest repair."""
     names = list(known)

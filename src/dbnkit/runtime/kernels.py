@@ -25,6 +25,11 @@ def vector_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "contract", "nsz"})
 
 
+def lean_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, and so need not count references to its arrays."""
+    return _compile(function, _nrt=False, fastmath={"contract"})
+
+
 def inline_kernel(function: Function) -> Function:
     """A small helper that is pasted into the kernels that call it."""
     return _compile(function, inline="always")

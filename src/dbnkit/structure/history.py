@@ -41,6 +41,10 @@ class FitRecord:
     converged: bool
     skipped: tuple[str, ...] = ()
     """Sequences left out because the network cannot produce them."""
+    objective: tuple[float, ...] = ()
+    """The log-likelihood plus the log prior, which EM never lowers."""
+    hidden: tuple[str, ...] = ()
+    """The variables that the data lacked."""
 
 
 @attrs.frozen(kw_only=True)
