@@ -1,0 +1,1 @@
+"""The parts of a back-off distribution: paths, the cache, and the gate that mixes them."""

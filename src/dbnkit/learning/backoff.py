@@ -1,0 +1,120 @@
+"""Learning a large family's local structure: which back-off paths, and how to mix them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from dbnkit.data.cases import Cases
+from dbnkit.data.dataset import Dataset
+from dbnkit.distributions.backoff import Backoff, plain_paths
+from dbnkit.distributions.smoothing.gate import fixed_weights
+from dbnkit.distributions.smoothing.path import BackoffPath
+from dbnkit.distributions.smoothing.proposals import all_paths
+from dbnkit.distributions.smoothing.rehearsal import Rehearsal, has_cache
+from dbnkit.runtime.arrays import Array
+from dbnkit.runtime.progress import stage
+from dbnkit.runtime.workers import Workers
+from dbnkit.scores.backoff import BackoffScore
+from dbnkit.structure.history import HeldOutRecord
+from dbnkit.structure.node import Node, as_nodes
+
+LEAST_PATH_GAIN = 0.001
+"""Nats a case that a path must be worth, to pay for its memory and time."""
+HIGHEST_PLAIN_ORDER = 5
+
+_SAMPLE = 40_000
+
+
+def learn_backoff(
+    data: Dataset,
+    child: str,
+    parents: Sequence[Node],
+    seed: int = 0,
+    workers: Workers = None,
+    score: BackoffScore | None = None,
+) -> tuple[Backoff, HeldOutRecord | None]:
+    """The child's fitted distribution, and how it did on held-out cases if there were enough.
+
+    `score` is that of a search on the same data, whose counts are then used again.
+    """
+    parents = as_nodes(parents)
+    score = score or BackoffScore(data, child, seed, workers)
+    rehearsal, cases = score.rehearsal, Cases(data, child, parents)
+    static = data.variable(child).static
+    if rehearsal.checking.all():
+        paths = plain_paths(parents, has_cache(data, child))
+        blank = Backoff(parents=parents, paths=paths, static=static)
+        return blank.counted(cases, rehearsal.gate(paths) if paths[1:] else None, workers), None
+    with stage(f"Choosing the back-off paths of '{child}'"):
+        candidates = all_paths(score.roles(parents))
+        rehearsal.prepare(candidates, workers)
+        paths = _pruned(rehearsal, candidates)
+    with stage(f"Fitting the distribution of '{child}'"):
+        gate = rehearsal.gate(paths)
+        perplexity = _perplexity(rehearsal.gated(paths, gate))
+        blank = Backoff(parents=parents, paths=paths, static=static)
+        return blank.counted(cases, gate, workers), _record(score, parents, perplexity)
+
+
+def _pruned(rehearsal: Rehearsal, candidates: list[BackoffPath]) -> list[BackoffPath]:
+    """Drop the path that is missed least, until each is missed or is a parent's last."""
+    training = np.flatnonzero(~rehearsal.checking)
+    chances = rehearsal.chances(candidates, training[:: 1 + len(training) // _SAMPLE])
+    owners = np.repeat(np.arange(len(candidates)), list(map(rehearsal.level_count, candidates)))
+    weights = fixed_weights(chances)
+    kept, settled = set(range(len(candidates))), set()
+    while spare := [path for path in kept - settled if _is_spare(path, kept, candidates)]:
+        lightest = min(spare, key=lambda path: (weights[owners == path].sum(), path))
+        rest = owners != lightest
+        others = chances[rest]
+        start = weights[rest] + np.float32(0.1) * weights[~rest].sum() / len(others)
+        refitted = fixed_weights(others, 12, start / start.sum())
+        if _mean_log(weights @ chances) - _mean_log(refitted @ others) > LEAST_PATH_GAIN:
+            settled.add(lightest)
+        else:
+            kept.remove(lightest)
+            chances, owners, weights = others, owners[rest], refitted
+    return [candidates[path] for path in sorted(kept)]
+
+
+def _is_spare(path: int, kept: set[int], candidates: list[BackoffPath]) -> bool:
+    elsewhere = {node for other in kept - {path} for node in candidates[other].parents}
+    return len(kept) > 1 and elsewhere.issuperset(candidates[path].parents)
+
+
+def _record(score: BackoffScore, parents: Sequence[Node], perplexity: float) -> HeldOutRecord:
+    """The model's perplexity beside the plain n-gram's, and without each parent.
+
+    What a parent is worth is measured with fixed weights, as training a gate for each is slow.
+    """
+    rehearsal = score.rehearsal
+    order, plain = _best_plain(rehearsal)
+    without = {}
+    for parent in parents:
+        loss = score.held_out(parents) - score.held_out(set(parents) - {parent})
+        without[str(parent)] = perplexity * math.exp(loss / rehearsal.held_count)
+    return HeldOutRecord(
+        perplexity=perplexity, plain_perplexity=plain, plain_order=order, without=without
+    )
+
+
+def _best_plain(rehearsal: Rehearsal) -> tuple[int, float]:
+    """The order and perplexity of the best plain n-gram."""
+    static = rehearsal.data.variable(rehearsal.child).static
+    best = 0, math.inf
+    for order in range(1, 2 if static else HIGHEST_PLAIN_ORDER + 1):
+        path = BackoffPath([Node(rehearsal.child, lag) for lag in range(1, order)])
+        perplexity = _perplexity(rehearsal.chances([path], np.flatnonzero(rehearsal.checking))[-1])
+        if perplexity >= best[1]:
+            break
+        best = order, perplexity
+    return best
+
+
+def _mean_log(chances: Array) -> float:
+    return float(np.log(chances).mean(dtype=np.float64))
+
+
+def _perplexity(chances: Array) -> float:
+    return math.exp(-_mean_log(chances))
