@@ -1,0 +1,132 @@
+"""Fitting a network's parameters: by counting where the data is complete, by EM elsewhere."""
+
+import warnings
+from collections.abc import Callable, Iterable
+
+import attrs
+import numpy as np
+
+from dbnkit.data.dataset import Dataset
+from dbnkit.data.layout import Layout
+from dbnkit.data.read import DataSource
+from dbnkit.distributions.base import Prior
+from dbnkit.learning.blanks import (
+    States,
+    blank_network,
+    settle,
+    with_neutral_parameters,
+    with_states,
+)
+from dbnkit.learning.observed import fit_observed, observed_families, possible_sequences
+from dbnkit.learning.parameters import check_ties, free_places, leaves_of
+from dbnkit.learning.schedule import Schedule, no_possible_sequence
+from dbnkit.network.network import Network
+from dbnkit.runtime.arrays import Integers
+from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, counted, listing
+from dbnkit.runtime.workers import Workers, pooled
+from dbnkit.structure.history import FitRecord
+from dbnkit.structure.structure import Structure
+
+
+def fit(
+    model: Network | Structure,
+    data: DataSource,
+    *,
+    layout: Layout | None = None,
+    states: States | None = None,
+    freeze: Iterable[str] = (),
+    ess: float = 0.0,
+    variance_floor: float = Prior().variance_floor,
+    shrinkage: float = 0.0,
+    iterations: int = 100,
+    tolerance: float = 1e-6,
+    restarts: int | None = None,
+    viterbi: bool = False,
+    beam: float | None = None,
+    resume: bool = False,
+    on_iteration: Callable[[Network], None] | None = None,
+    seed: int = 0,
+    workers: Workers = None,
+) -> Network:
+    """A new network with parameters fitted to the data. Its `history.fit` says how that went.
+
+    Parameters that the model has are the starting point; blank ones are made from the data.
+    `states` gives the states of hidden variables that have none, and `freeze` names variables to
+    leave alone. `ess` imaginary cases turn maximum likelihood into a MAP estimate.
+
+    EM runs until an iteration gains less than `tolerance` nats a step, or for `iterations`.
+    `restarts` starting points compete; by default there are several only if hidden variables
+    have no parameters. `viterbi` trains on the best path alone, and `beam` prunes, in nats.
+    `on_iteration` gets the network after each iteration; fitting that one with `resume` carries on
+    where it left off. A sequence that the network cannot produce is skipped, with a warning.
+    """
+    prior = Prior(ess=ess, variance_floor=variance_floor, shrinkage=shrinkage)
+    schedule = Schedule(iterations, tolerance, restarts, viterbi, beam, seed)
+    start = blank_network(model) if isinstance(model, Structure) else model
+    start, everything = settle(with_states(start, states or {}), data, layout or start.layout)
+    free = free_places(start, [freeze] if isinstance(freeze, str) else freeze)
+    blank = frozenset(p for p, leaf in leaves_of(start).items() if leaf.blank and not leaf.unbound)
+    if frozen := sorted({place.name for place in blank - free}):
+        raise DbnkitError(f"{listing(frozen)} cannot be frozen without parameters. Give some.")
+    start = with_neutral_parameters(start, everything)
+    check_ties(start)
+
+    names = observed_families(start, everything)
+    kept = np.flatnonzero(possible_sequences(start, everything, names, free))
+    dataset = _only(everything, kept)
+    with pooled(workers if names else 1) as pool:
+        network, settled = fit_observed(start, dataset, names, free, prior, pool)
+    if len(names) == len(network.distributions):
+        record = FitRecord(log_likelihood=(settled,), converged=True)
+        return _reported(_recorded(network, record), everything, kept)
+
+    # Complete data never pays for importing the engine's kernels.
+    from dbnkit.learning.em import Task
+    from dbnkit.learning.training import train
+
+    def report(partly: Network, record: FitRecord) -> None:
+        nonlocal network
+        network = _recorded(partly, _shifted(record, settled))
+        if on_iteration is not None:
+            on_iteration(network)
+
+    earlier = (resume and start.history.fit) or FitRecord(log_likelihood=(), converged=False)
+    with pooled(workers) as pool:
+        task = Task(dataset, free, attrs.evolve(prior, keeps_zeros=True), schedule, pool)
+        used = train(network, task, names, blank, _shifted(earlier, -settled), report)
+    if len(used) < len(kept) and names:
+        network, exact = fit_observed(network, dataset.take(used), names, free, prior, workers)
+        network = _recorded(network, _shifted(network.history.fit or earlier, exact - settled))
+    return _reported(network, everything, kept[used])
+
+
+def _only(data: Dataset, sequences: Integers) -> Dataset:
+    if not sequences.size:
+        raise no_possible_sequence(data)
+    return data if len(sequences) == data.sequence_count else data.take(sequences)
+
+
+def _recorded(network: Network, record: FitRecord) -> Network:
+    return attrs.evolve(network, history=attrs.evolve(network.history, fit=record))
+
+
+def _shifted(record: FitRecord, amount: float) -> FitRecord:
+    """The record with `amount` added to every figure."""
+    log_likelihood = tuple(value + amount for value in record.log_likelihood)
+    objective = tuple(value + amount for value in record.objective)
+    return attrs.evolve(record, log_likelihood=log_likelihood, objective=objective)
+
+
+def _reported(network: Network, data: Dataset, used: Integers) -> Network:
+    """The network with the sequences that were left out named, to the user and in its record."""
+    if len(used) == data.sequence_count:
+        return network
+    skipped = tuple(map(data.sequence_name, np.delete(np.arange(data.sequence_count), used)))
+    warnings.warn(
+        f"Fitting skipped {counted(len(skipped), 'sequence')} that the network cannot produce: "
+        f"{listing(skipped)}.",
+        DbnkitWarning,
+        stacklevel=3,
+    )
+    assert network.history.fit is not None
+    return _recorded(network, attrs.evolve(network.history.fit, skipped=skipped))

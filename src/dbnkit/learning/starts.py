@@ -1,0 +1,110 @@
+"""Starting points for EM: several guesses at the hidden values compete for a few iterations."""
+
+import attrs
+import numpy as np
+
+from dbnkit.data.dataset import Dataset
+from dbnkit.data.variable import MISSING
+from dbnkit.distributions.base import Tabular
+from dbnkit.distributions.table import Table
+from dbnkit.inference.engine import Engine
+from dbnkit.inference.queries import complete
+from dbnkit.learning.em import Task, iterate
+from dbnkit.learning.guessing import guess
+from dbnkit.learning.parameters import Place, Statistics, complete_statistics, leaves_of, maximise
+from dbnkit.network.network import Network
+from dbnkit.runtime.progress import stage
+from dbnkit.structure.history import FitRecord
+
+DEFAULT_STARTS = 8
+ROUND_ITERATIONS = 10
+TRIAL_STEPS = 30_000
+# The share of a guess's counts that is spread evenly, so that EM can still undo the guess.
+DOUBT = 0.1
+
+
+def best_start(network: Network, task: Task, blank: frozenset[Place]) -> Network:
+    """The most promising parameters for the `blank` places; with restarts, for all free ones."""
+    schedule = task.schedule
+    hidden = [name for name in network if _mostly_unknown(network, task.data, name)]
+    guessed = bool(blank and hidden)
+    count = schedule.restarts or (DEFAULT_STARTS if guessed else 1)
+    if count == 1 and not guessed:
+        return network
+    if schedule.restarts is None:
+        task = attrs.evolve(task, data=_trial_data(task.data, can_cut=not network.final))
+    rng = np.random.default_rng(schedule.seed)
+    with stage("Trying starting points", 3 * count) as advance:
+        drawn = _drawn(network, task)
+        starts = [] if guessed else [network]
+        while len(starts) < count:
+            data = guess(network, drawn, task.data, hidden, len(starts), rng)
+            starts.append(_estimated(network, data, blank if guessed else task.free, task))
+            advance(1)
+        engine = Engine(network, task.data, beam=schedule.beam)
+        while len(starts) > 1:
+            trials = [_trial(task, engine, start) for start in starts]
+            trials.sort(key=lambda trial: -trial[0])
+            starts = [start for _, start in trials[: (len(trials) + 1) // 2]]
+            advance(len(trials))
+    return starts[0]
+
+
+def _mostly_unknown(network: Network, data: Dataset, name: str) -> bool:
+    if not network.variables[name].discrete:
+        return False
+    return name not in data.columns or bool(np.mean(data.columns[name] == MISSING) > 0.5)
+
+
+def _trial_data(data: Dataset, can_cut: bool) -> Dataset:
+    """Evenly spaced sequences; where those are long, only their beginnings."""
+    if data.step_count <= TRIAL_STEPS:
+        return data
+    count = max(min(data.sequence_count, 10), data.sequence_count * TRIAL_STEPS // data.step_count)
+    data = data.take(np.linspace(0, data.sequence_count - 1, count).astype(np.int64))
+    if not can_cut or data.step_count <= 2 * TRIAL_STEPS:
+        return data
+    # Pieces from all along a sequence, as its beginning may show only some of the states.
+    piece = 100
+    every = data.step_count // TRIAL_STEPS
+    kept = data.positions // piece % every == 0
+    lengths = np.add.reduceat(kept, data.offsets[:-1], dtype=np.int64)
+
+    def cut(array: np.ndarray) -> np.ndarray:
+        return array[kept] if len(array) == data.step_count else array
+
+    return Dataset(
+        data.variables,
+        {name: cut(column) for name, column in data.columns.items()},
+        np.concatenate([[0], np.cumsum(lengths)]),
+        layout=data.layout,
+        soft={name: cut(evidence) for name, evidence in data.soft.items()},
+        source=data.source,
+    )
+
+
+def _drawn(network: Network, task: Task) -> Dataset:
+    """The data with values for every discrete variable, which respect all that is known."""
+    return complete(network, task.data, seed=task.schedule.seed, beam=task.schedule.beam)
+
+
+def _estimated(network: Network, data: Dataset, places: frozenset[Place], task: Task) -> Network:
+    statistics: Statistics = {}
+    for name in dict.fromkeys(place.name for place in sorted(places)):
+        if name in data.columns:
+            statistics |= complete_statistics(network, data, name)
+    for place, leaf in leaves_of(network).items():
+        if isinstance(leaf, Tabular) and place in statistics:
+            counts = statistics[place].reshape(leaf.cells.shape)
+            usual = (
+                counts.mean(axis=-1, keepdims=True) if isinstance(leaf, Table) else counts.mean()
+            )
+            statistics[place] = ((counts + DOUBT * (usual + 1)) * (leaf.cells > 0)).ravel()
+    return maximise(network, statistics, places, task.prior)
+
+
+def _trial(task: Task, engine: Engine, start: Network) -> tuple[float, Network]:
+    iterations = min(ROUND_ITERATIONS, task.schedule.iterations)
+    short = attrs.evolve(task, schedule=attrs.evolve(task.schedule, iterations=iterations))
+    *_, last = iterate(short, engine, start, FitRecord(log_likelihood=(), converged=False))
+    return last.record.objective[-1], last.network

@@ -1,0 +1,93 @@
+"""Fitting the families that have hidden or missing members."""
+
+import warnings
+from collections.abc import Callable, Collection
+
+import attrs
+import numpy as np
+
+from dbnkit.distributions.input import Input
+from dbnkit.distributions.table import Table
+from dbnkit.inference.engine import Engine
+from dbnkit.learning.em import Iteration, Task, iterate
+from dbnkit.learning.parameters import Place, leaves_of
+from dbnkit.learning.starts import best_start
+from dbnkit.network.network import Network
+from dbnkit.runtime.arrays import Integers
+from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, listing
+from dbnkit.runtime.progress import stage
+from dbnkit.structure.history import FitRecord
+
+# A state that is expected on fewer steps than this has nothing to be estimated from.
+STARVED = 0.5
+
+
+def train(
+    network: Network,
+    task: Task,
+    fitted: Collection[str],
+    blank: frozenset[Place],
+    record: FitRecord,
+    report: Callable[[Network, FitRecord], None],
+) -> Integers:
+    """Run EM on all but the `fitted` variables, and `report` the network after each iteration.
+
+    The result is the sequences that could be used.
+    """
+    core = _core(network, fitted)
+    names = [name for name in core if name not in fitted]
+    data = task.data.select(name for name in core if name in task.data.variables)
+    free = frozenset(place for place in task.free if place.name in names)
+    task = attrs.evolve(task, data=data, free=free)
+    if not record.log_likelihood:
+        core = best_start(core, task, blank & free)
+    engine = Engine(core, data, beam=task.schedule.beam)
+    last = None
+    with stage("Fitting by EM", task.schedule.iterations - len(record.log_likelihood)) as advance:
+        for last in iterate(task, engine, core, record):
+            changed = {name: last.network[name] for name in names}
+            whole = network.with_distributions(changed) if fitted else last.network
+            report(whole, last.record)
+            advance(1)
+    if last is None:
+        return np.arange(data.sequence_count)
+    _warn_of_starved_states(last, [name for name in names if name not in data.variables])
+    return np.flatnonzero(last.possible)
+
+
+def _core(network: Network, fitted: Collection[str]) -> Network:
+    """The network without the `fitted` variables, save as inputs to the others."""
+    kept = {name: network[name] for name in network if name not in fitted}
+    if lacking := [name for name, each in kept.items() if each.backs_off and each.blank]:
+        raise DbnkitError(
+            f"The back-off distribution of {listing(lacking)} is made by counting, so the data "
+            "must hold that variable and its parents. Add the columns, or use a table."
+        )
+    stages = [stage.distribution for each in kept.values() for stage in each.stages()]
+    for name in dict.fromkeys(node.name for each in stages for node in each.parents):
+        if name not in kept:
+            variable = network.variables[name]
+            dimensions = None if variable.discrete else variable.dimensions
+            kept[name] = Input(
+                states=variable.states or (), dimensions=dimensions, static=variable.static
+            )
+    final = {name: weights for name, weights in network.final.items() if name not in fitted}
+    return attrs.evolve(network, distributions=kept, final=final) if fitted else network
+
+
+def _warn_of_starved_states(last: Iteration, hidden: list[str]) -> None:
+    leaves = leaves_of(last.network)
+    for name in hidden:
+        own = {place: leaf for place, leaf in leaves.items() if place.name == name}
+        tables = {place: leaf for place, leaf in own.items() if isinstance(leaf, Table)}
+        if len(tables) < len(own):
+            continue
+        labels = last.network.variables[name].labels
+        cases = sum(last.statistics[place].reshape(-1, len(labels)).sum(axis=0) for place in tables)
+        if starved := [labels[code] for code in np.flatnonzero(cases < STARVED)]:
+            warnings.warn(
+                f"The data leaves these states of '{name}' unused: {listing(starved)}. What "
+                "depends on them was not learned. Try fewer states, or more restarts.",
+                DbnkitWarning,
+                stacklevel=4,
+            )
