@@ -1,6 +1,6 @@
 """Word error: how far hypotheses are from what was said."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import attrs
 
@@ -34,7 +34,11 @@ class WordError:
 
 def word_error(references: Sequence[str], hypotheses: Sequence[str]) -> WordError:
     """The errors of each hypothesis against its reference, summed. Either may be empty."""
-    edits = word_edits(references, hypotheses)
+    return total_error(word_edits(references, hypotheses))
+
+
+def total_error(parts: Iterable[WordError]) -> WordError:
+    edits = list(parts)
     return WordError(
         sum(each.substitutions for each in edits),
         sum(each.deletions for each in edits),

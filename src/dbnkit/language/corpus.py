@@ -1,0 +1,44 @@
+"""Text in a network's terms, and the variables that are derived from its words."""
+
+import numpy as np
+
+from dbnkit.data.conform import conform
+from dbnkit.data.dataset import Dataset
+from dbnkit.data.read import DataSource
+from dbnkit.data.variable import END_CODE, WORD, code_type
+from dbnkit.distributions.smoothing.cache import CACHE, cache_column
+from dbnkit.language.word_model import WordModel, derived_maps, has_cache
+from dbnkit.network.network import Network
+from dbnkit.runtime.errors import DbnkitError
+
+
+def conform_text(model: WordModel, source: DataSource) -> Dataset:
+    """The text with the model's codes and without derived variables. New labels are UNSEEN."""
+    computed = {*model.derived, *[CACHE] * model.has_cache}
+    variables = {n: each for n, each in model.network.variables.items() if n not in computed}
+    data = conform(source, variables, model.network.layout, unseen="back-off")
+    words = data.columns[data.variable(WORD).name]
+    if words.min() < 0:
+        sentence = np.searchsorted(data.offsets, words.argmin(), "right") - 1
+        raise DbnkitError(
+            f"Sentence {data.sequence_name(int(sentence))} of {data.source} has a missing word. "
+            "Write <unk> for a word that is not known."
+        )
+    if (words[data.offsets[1:] - 1] != END_CODE).any():
+        raise DbnkitError(
+            f"The sequences of {data.source} are not sentences that end in </s>. "
+            "Read it as a text, with --text."
+        )
+    return data
+
+
+def with_derived(network: Network, data: Dataset) -> Dataset:
+    """A text that has the network's codes, with its word classes and its cache worked out anew."""
+    for name, values in derived_maps(network).items():
+        variable = network.variables[name]
+        data = data.with_column(
+            variable, values.astype(code_type(variable.size))[data.columns[WORD]]
+        )
+    if has_cache(network):
+        data = data.with_column(network.variables[CACHE], cache_column(data))
+    return data
