@@ -11,15 +11,15 @@ from dbnkit.data.columns import (
     continuous_column,
     detected_column,
     discrete_column,
-    holds_decimals,
+    is_vector,
     vector_parts,
 )
-from dbnkit.data.dataset import Dataset
 from dbnkit.data.layout import Layout
 from dbnkit.data.sentences import factor_column, read_words
 from dbnkit.data.sequences import arrange
-from dbnkit.data.static import looks_static, per_sequence
+from dbnkit.data.static import looks_static, observed, per_sequence
 from dbnkit.data.variable import WORD, Variable
+from dbnkit.data.written import WrittenDataset
 from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.limits import MAX_VARIABLES
@@ -40,7 +40,7 @@ def assemble(
     known: Mapping[str, Variable],
     *,
     steps: bool,
-) -> Dataset:
+) -> WrittenDataset:
     """Read each column as its `known` variable's kind, or else as what it looks like.
 
     `layout` names columns exactly, and `steps` says whether a row is a step. Every word is kept.
@@ -48,6 +48,7 @@ def assemble(
     arrangement = arrange(frame, layout, source, steps=steps)
     offsets, rows, positions = arrangement.offsets, arrangement.rows, None
     columns: list[Column] = []
+    blanks = {}
     if layout.text is not None:
         words, offsets, positions = read_words(frame[layout.text], arrangement, source)
         columns.append(words)
@@ -59,21 +60,24 @@ def assemble(
             variable = attrs.evolve(variable, static=True)
         elif _is_static(variable, column, arrangement.offsets, known, text=positions is not None):
             variable = attrs.evolve(variable, static=True)
+            if positions is None and not (seen := observed(column)).all():
+                blanks[variable.name] = ~seen
             column = per_sequence(column, arrangement.offsets)[0]
         elif positions is not None:
             variable, column = factor_column(variable, column, positions)
         columns.append((variable, column))
-    return Dataset(
+    return WrittenDataset(
         {variable.name: variable for variable, _ in columns},
         {variable.name: column for variable, column in columns},
         offsets,
-        layout=attrs.evolve(layout, **{}),
+        layout=attrs.evolve(layout, delimiter=None, encoding=None),
         groups=arrangement.groups,
         group_names=arrangement.group_names,
         sequence_names=arrangement.sequence_names,
         times=arrangement.times,
         rows=rows,
         source=source,
+        blanks=blanks,
     )
 
 
@@ -120,11 +124,11 @@ def _members(
     """The columns that make up each variable."""
     taken = {*(getattr(layout, role) for role in ROLES), *layout.ignore}
     names = [name for name in frame.columns if name not in taken]
-    owners = {}
+    owners: dict[str, tuple[str, list[str]]] = {}
     for name, parts in vector_parts(names).items():
         apart = any(part in discrete or part in continuous for part in parts)
         if name in taken | continuous or (
-            not apart and all(holds_decimals(frame[part], source) for part in parts)
+            not apart and is_vector([frame[part] for part in parts], source)
         ):
             owners |= dict.fromkeys(parts, (name, parts))
     members = dict(owners.get(name, (name, [name])) for name in names)

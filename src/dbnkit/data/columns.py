@@ -18,6 +18,7 @@ Column = tuple[Variable, Array]
 """A variable and its value in each row."""
 
 _PART = re.compile(r"(.+)\.(0|[1-9][0-9]{0,5})", re.DOTALL)
+_DECIMAL = re.compile(r"[.,][0-9]|[0-9][eE]-[0-9]")
 # This many different numbers are measurements, whatever else their column holds.
 _MANY_NUMBERS = 20
 
@@ -71,37 +72,56 @@ def continuous_column(name: str, parts: Iterable[pl.Series], source: str) -> Col
     return Variable(name, dimensions=values.shape[1]), values
 
 
-def holds_decimals(cells: pl.Series, source: str) -> bool:
-    """Whether a column is continuous unless the user says otherwise."""
-    if isinstance(cells.dtype, pl.List | pl.Array):
-        return cells.dtype.inner.is_numeric()
-    if cells.dtype == pl.String:
-        return _are_decimals(cells.head(1000).unique(), source)
-    cells = plain_cells(cells, source)
-    return cells.dtype.is_float() and bool((cells != cells.round()).any())
-
-
 def detected_column(cells: pl.Series, source: str) -> Column:
     """Decimals are continuous; labels and whole numbers are discrete."""
-    if holds_decimals(cells, source):
-        return continuous_column(cells.name, [cells], source)
-    variable, codes = discrete_column(cells, source)
-    if cells.dtype == pl.String and len(cells) > 1000:  # The first decimal may come late.
-        labels = pl.Series(cells.name, variable.labels, pl.String)
-        if _are_decimals(labels, source):
-            return continuous_column(cells.name, [cells], source)
-    _warn_of_doubtful_labels(cells.name, variable.labels, cells.count())
-    return variable, codes
+    if isinstance(cells.dtype, pl.List | pl.Array):
+        continuous = cells.dtype.inner.is_numeric()
+    else:  # Many decimals in the first rows settle it, without coding every cell as a label.
+        head = plain_cells(cells.head(1000), source).drop_nulls().unique()
+        continuous = len(head) >= _MANY_NUMBERS and _are_decimals(
+            cells.name, as_labels(head), source
+        )
+    if not continuous:
+        variable, codes = discrete_column(cells, source)
+        if not _are_decimals(cells.name, variable.labels, source):
+            _warn_of_doubtful_labels(cells.name, variable.labels, cells.count())
+            return variable, codes
+    return continuous_column(cells.name, [cells], source)
 
 
-def _are_decimals(distinct: pl.Series, source: str) -> bool:
-    if not distinct.str.contains(r"\d[.,]\d|^\s*[+-]?\.\d|\d[eE]-\d").any():
+def is_vector(parts: Sequence[pl.Series], source: str) -> bool:
+    """Whether columns hold only numbers, not all of them whole."""
+    axes = [
+        part.cast(pl.Float64) if part.dtype.is_numeric() else parse_numbers(part, source)
+        for part in parts
+        if part.dtype.is_numeric() or part.dtype == pl.String
+    ]
+    strays = any(
+        (axis.is_null() & part.is_not_null()).any() for axis, part in zip(axes, parts, strict=False)
+    )
+    return len(axes) == len(parts) and not strays and any(map(_has_fractions, axes))
+
+
+def are_measurements(labels: Sequence[Label]) -> bool:
+    """Whether labels are decimals, and too many to be categories."""
+    numbers = pl.Series(list(map(str, labels[:1000])), dtype=pl.String).cast(
+        pl.Float64, strict=False
+    )
+    return numbers.count() > _MANY_NUMBERS and _has_fractions(numbers)
+
+
+def _are_decimals(name: str, labels: Sequence[Label | None], source: str) -> bool:
+    texts = [label for label in labels if isinstance(label, str)]
+    if not _DECIMAL.search("\n".join(texts)):
         return False
-    numbers = parse_numbers(distinct, source)
-    found = numbers.drop_nulls().drop_nans()
+    numbers = parse_numbers(pl.Series(name, texts), source)
     strays = numbers.null_count()
-    numeric = not strays or len(found) >= max(_MANY_NUMBERS, 4 * strays)
-    return numeric and bool((found != found.round()).any())
+    numeric = not strays or numbers.count() >= max(_MANY_NUMBERS, 4 * strays)
+    return numeric and _has_fractions(numbers)
+
+
+def _has_fractions(numbers: pl.Series) -> bool:
+    return bool((numbers != numbers.round()).any())
 
 
 def vector_axes(cells: pl.Series, source: str) -> list[pl.Series]:

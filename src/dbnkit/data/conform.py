@@ -18,7 +18,8 @@ from dbnkit.data.read import DataSource
 from dbnkit.data.recode import Unseen, recode
 from dbnkit.data.table import TableSource, read_table, require_rows, source_name, without_empty_rows
 from dbnkit.data.variable import WORD, Variable
-from dbnkit.data.vocabulary import is_open, spelled_out, with_vocabularies
+from dbnkit.data.vocabulary import is_open, with_vocabularies
+from dbnkit.data.written import as_written
 from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, listing, unknown_name
 from dbnkit.runtime.progress import tell
 
@@ -55,14 +56,21 @@ def _matching(data: Dataset, variables: Mapping[str, Variable]) -> Dataset:
             raise unknown_name("variable", name, variables, "the network to take soft evidence")
     names = _variable_names(data.variables, variables)
     _report_columns(list(data.variables), [*names, *data.soft], variables, data.source)
-    words = variables.get(WORD)
-    if words and words.states and WORD in data.variables and words != data.variables[WORD]:
-        data = spelled_out(data)
+    data = as_written(
+        data, (old for old, new in names.items() if _differs(data.variables[old], variables[new]))
+    )
     return attrs.evolve(
         data,
         variables={new: attrs.evolve(data.variables[old], name=new) for old, new in names.items()},
         columns={new: data.columns[old] for old, new in names.items()},
     )
+
+
+def _differs(given: Variable, wanted: Variable) -> bool:
+    """Whether the network disagrees with a choice that reading made."""
+    if given.static:
+        return not wanted.static
+    return bool(wanted.states) and given.states != wanted.states
 
 
 def _read_matching(
@@ -73,8 +81,8 @@ def _read_matching(
     frame, layout = corpus or (
         read_table(
             source,
-            delimiter=getattr(layout, "delimiter", None),
-            encoding=getattr(layout, "encoding", None),
+            delimiter=layout.delimiter,
+            encoding=layout.encoding,
             keep_empty_rows=True,
         ),
         layout,
@@ -91,7 +99,7 @@ def _read_matching(
         layout = attrs.evolve(layout, sequence=SEQUENCE)
     empty = {n for n, each in data.variables.items() if each.states == () == variables[n].states}
     data = data.select(n for n in data.variables if n not in empty)
-    data = attrs.evolve(data, layout=attrs.evolve(layout, **{}))
+    data = attrs.evolve(data, layout=attrs.evolve(layout, delimiter=None, encoding=None))
     blank = [n for n, each in data.variables.items() if is_open(each) and not variables[n].states]
     return with_vocabularies(data, blank) if blank else data
 

@@ -31,13 +31,11 @@ def read_corpus(source: TableSource, layout: Layout) -> tuple[pl.DataFrame, Layo
     if not isinstance(source, str | os.PathLike) or Path(source).is_dir():
         return None
     suffix, name = format_suffix(source), str(source)
-    if suffix in _TABLE_SUFFIXES or getattr(layout, "delimiter", None) or layout.shape == "steps":
+    if suffix in _TABLE_SUFFIXES or layout.delimiter or layout.shape == "steps":
         return None
     if layout.text is None and suffix not in (".txt", ".conllu", *_FACTORED_SUFFIXES):
         return None
-    lines = pl.read_lines(read_utf8(source, getattr(layout, "encoding", None)) or b"", name=TEXT)[
-        TEXT
-    ]
+    lines = pl.read_lines(read_utf8(source, layout.encoding), name=TEXT)[TEXT]
     if not (lines != "").any():
         raise DbnkitError(f"{name} is empty. A corpus needs at least one sentence.")
     head = [line for line in lines.head(50) if line.strip()]
@@ -50,7 +48,9 @@ def read_corpus(source: TableSource, layout: Layout) -> tuple[pl.DataFrame, Layo
         return None
     else:
         return lines.to_frame(), attrs.evolve(layout, text=TEXT, sequence=None, time=None)
-    group = layout.group or (DOCUMENT if DOCUMENT in frame.columns else None)
+    group = (
+        DOCUMENT if DOCUMENT in frame.columns and DOCUMENT not in layout.ignore else layout.group
+    )
     return frame, attrs.evolve(layout, text=WORD, sequence=SENTENCE, time=None, group=group)
 
 

@@ -74,6 +74,9 @@ def _likely_delimiter(head: list[str], source: str) -> str:
         sample = "\n".join(line[:2000] for line in head)
         dialect = Detector().detect(sample, delimiters=anywhere)
         found = dialect.delimiter if dialect and dialect.delimiter in anywhere else usual
+    lines = [found in line for line in head if line.strip()]
+    if not lines[0] and True in lines and not all(lines[lines.index(True) :]):
+        return usual  # The header is no title, but that of a lone column with punctuation in it.
     if found != usual:
         tell(f"The cells of {source} are separated by {found!r}; --delimiter overrides that.")
     return found
@@ -152,8 +155,8 @@ def _records(lines: list[str], delimiter: str, source: str, first: int) -> Itera
         cells, span = line.split(delimiter), 1
         if '"' in line:
             cells, span = _quoted_record(lines, position, delimiter) or (cells, span)
-        last = lines[position + span - 1]
-        if span > 1 and width and min(line.count(delimiter), last.count(delimiter)) >= width - 1:
+        spanned = filter(None, lines[position : position + span])
+        if span > 1 and width and all(each.count(delimiter) >= width - 1 for each in spanned):
             if delimiter != "\t":
                 raise DbnkitError(
                     f"A quote on line {first + position:,} of {source} closes only on line "

@@ -42,6 +42,8 @@ def with_header(body: pl.DataFrame, header: Row, source: str) -> pl.DataFrame:
                 f"{source} has {count} columns named '{name}'. "
                 "Its first row must give each column a name of its own."
             )
+        if name == "*" or (name.startswith("^") and name.endswith("$")):  # Patterns, to Polars.
+            raise DbnkitError(f"'{name}' cannot name a column of {source}. Rename it.")
     columns = []
     for place, (name, column) in enumerate(zip(names, body, strict=True)):
         if name:

@@ -6,14 +6,15 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import polars as pl
 
-from dbnkit.data.variable import MISSING, Label, code_type
+from dbnkit.data.variable import MISSING, START, UNSEEN, Label, code_type
 from dbnkit.runtime.arrays import Array, Integers
 
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 _WHOLE = re.compile(r"([+-]?[0-9]+)\.0+")
-# Whole numbers within this span are coded by table look-up, without hashing.
-_DENSE_SPAN = 2**16
+_FEW_CELLS = 8
+
+_BLOCK = 2**16  # This many codes stay in the processor's cache.
 
 
 def natural_key(label: Label) -> tuple[object, ...]:
@@ -27,20 +28,33 @@ def natural_key(label: Label) -> tuple[object, ...]:
 
 def distinct_cells(column: pl.Series) -> tuple[pl.Series, Integers]:
     """The cells that occur, and each row's position among them: MISSING where it is null."""
-    if column.dtype.is_integer() and column.count():
-        low, high = column.to_frame().select(low=pl.all().min(), high=pl.all().max()).row(0)
-        if high - low < _DENSE_SPAN and abs(low) < 2**62:
-            places = (column.cast(pl.Int64) - low).fill_null(high - low + 1).to_numpy()
-            occurs = np.bincount(places, minlength=high - low + 2)[:-1] > 0
-            ranks = np.append(np.cumsum(occurs) - 1, MISSING).astype(code_type(occurs.sum()))
-            return pl.Series(np.flatnonzero(occurs) + low), ranks[places]
+    if (found := _few_cells(column)) is not None:
+        return found
     if column.dtype == pl.String:
         categories = pl.Categories.random()
         coded = column.cast(pl.Categorical(categories))
-        cells = categories.to_series()
-        return cells, coded.to_physical().cast(pl.Int32).fill_null(MISSING).to_numpy()
-    ranks = column.rank("dense").cast(pl.Int32) - 1
-    return column.drop_nulls().unique().sort(), ranks.fill_null(MISSING).to_numpy()
+        codes = coded.to_physical().cast(pl.Int32).fill_null(MISSING).to_numpy()
+        return categories.to_series(), codes
+    cells = column.drop_nulls().unique()
+    places = pl.int_range(len(cells), dtype=pl.Int32, eager=True)
+    return cells, column.replace_strict(cells, places, default=MISSING).to_numpy()
+
+
+def _few_cells(column: pl.Series) -> tuple[pl.Series, Integers] | None:
+    """A few passes that compare are faster than one that hashes. None if there are many cells."""
+    cells = column.head(256).drop_nulls().unique()
+    codes, uncoded = np.full(len(column), MISSING, dtype=np.int8), column.count()
+    code = 0
+    while uncoded:
+        if code == len(cells):
+            rest = column.filter(pl.Series(codes == MISSING)).drop_nulls()
+            cells = cells.append(rest.head(256).unique())
+        if len(cells) > _FEW_CELLS:
+            return None
+        equal = column.eq_missing(cells[code : code + 1])
+        codes += equal.to_numpy().view(np.int8) * np.int8(code + 1)
+        code, uncoded = code + 1, uncoded - int(equal.sum())
+    return cells, codes
 
 
 def as_labels(cells: pl.Series) -> list[Label | None]:
@@ -63,8 +77,15 @@ def in_natural_order(
 
 def recoded(codes: Integers, new_codes: Sequence[int] | Array, state_count: int) -> Integers:
     """`new_codes[codes]`, where codes that stand for no state stay as they are."""
-    table = np.concatenate([new_codes, [-3, -2, -1]]).astype(code_type(state_count))
-    return table[codes]
+    table = np.concatenate([new_codes, [START, UNSEEN, MISSING]]).astype(code_type(state_count))
+    return look_up(table, codes, np.empty(len(codes), table.dtype))
+
+
+def look_up(table: Integers, codes: Integers, out: Integers) -> Integers:
+    """`table[codes]`, in blocks, as NumPy first widens the codes to 64 bits."""
+    for start in range(0, len(codes), _BLOCK):
+        table.take(codes[start : start + _BLOCK], out=out[start : start + _BLOCK], mode="wrap")
+    return out
 
 
 def match_labels(labels: Iterable[Label], states: Sequence[Label]) -> list[int | None]:

@@ -60,8 +60,8 @@ def _read(
     frame, layout = read_corpus(source, layout) or (
         read_table(
             source,
-            delimiter=getattr(layout, "delimiter", None),
-            encoding=getattr(layout, "encoding", None),
+            delimiter=layout.delimiter,
+            encoding=layout.encoding,
         ),
         layout,
     )

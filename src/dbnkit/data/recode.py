@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Literal, get_args
+from typing import Literal, TypeVar, get_args
 
 import attrs
 import numpy as np
 import polars as pl
 
-from dbnkit.data.columns import continuous_column, discrete_column
+from dbnkit.data.columns import are_measurements, continuous_column, discrete_column
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.labels import match_labels, recoded
 from dbnkit.data.static import per_sequence
@@ -18,12 +18,13 @@ from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, listing, unknown_name
 from dbnkit.runtime.progress import tell
 
+Data = TypeVar("Data", bound=Dataset)
 Policy = Literal["error", "missing", "back-off"]
 Unseen = Policy | Mapping[str, Policy]
 """What becomes of a label that its variable lacks: for all, or by variable (else an error)."""
 
 
-def recode(data: Dataset, variables: Mapping[str, Variable], unseen: Unseen = "error") -> Dataset:
+def recode(data: Data, variables: Mapping[str, Variable], unseen: Unseen = "error") -> Data:
     """`data` with those of `variables` that it has in their terms, and the others as they are."""
     _check_sequences(data)
     found, columns, soft = dict(data.variables), dict(data.columns), dict(data.soft)
@@ -32,17 +33,17 @@ def recode(data: Dataset, variables: Mapping[str, Variable], unseen: Unseen = "e
         if policy not in get_args(Policy):
             raise unknown_name("policy for unseen values", policy, get_args(Policy))
         if name in data.variables:
-            convert = _as_discrete if wanted.discrete else _as_continuous
-            variable, column = convert(data, wanted, policy)
+            variable, column = (
+                _as_discrete(data, wanted, policy)
+                if wanted.discrete
+                else _as_continuous(data, wanted)
+            )
             found[name] = attrs.evolve(variable, static=wanted.static)
             columns[name] = _with_staticness(data, wanted, column)
         if name in soft:
             soft[name] = _checked_evidence(data, found.get(name, wanted))
-    return attrs.evolve(data, variables=found, columns=columns, offsets=_int64(data), soft=soft)
-
-
-def _int64(data: Dataset) -> Array:
-    return np.ascontiguousarray(data.offsets, dtype=np.int64)
+    offsets = np.ascontiguousarray(data.offsets, dtype=np.int64)
+    return attrs.evolve(data, variables=found, columns=columns, offsets=offsets, soft=soft)
 
 
 def _check_sequences(data: Dataset) -> None:
@@ -93,7 +94,7 @@ def _checked_numbers(data: Dataset, variable: Variable) -> Array:
     return np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else np.float64)
 
 
-def _as_continuous(data: Dataset, wanted: Variable, policy: Policy) -> tuple[Variable, Array]:
+def _as_continuous(data: Dataset, wanted: Variable) -> tuple[Variable, Array]:
     given = data.variables[wanted.name]
     if given.discrete:
         labels = pl.Series(wanted.name, [*map(str, given.labels), None, None], pl.String)
@@ -115,14 +116,18 @@ def _as_discrete(data: Dataset, wanted: Variable, policy: Policy) -> tuple[Varia
         codes = _checked_codes(data, given)
     else:
         values = _checked_numbers(data, given)
-        if given.dimensions > 1 or not (wanted.states or (np.nan_to_num(values) % 1 == 0).all()):
+        if given.dimensions > 1:
             raise DbnkitError(
-                f"'{wanted.name}' is discrete in the network, but continuous in {data.source}. "
-                "Bin its values, or give it a Gaussian."
+                f"'{wanted.name}' is discrete in the network, but a vector in {data.source}."
             )
         labelled, codes = discrete_column(pl.Series(wanted.name, values[:, 0]), data.source)
         given = attrs.evolve(labelled, static=given.static)
     if not wanted.states:
+        if wanted.name not in data.layout.discrete and are_measurements(given.labels):
+            raise DbnkitError(
+                f"'{wanted.name}' is discrete in the network, but has {given.size:,} different "
+                f"decimals in {data.source}. Bin its values, or give it a Gaussian."
+            )
         wanted = given
     if given.states != wanted.states:
         return wanted, _matched(data, given, wanted, codes, policy)

@@ -28,10 +28,10 @@ def read_words(
 
     text = _as_text(cells, source)
     tokens = tokenise(text if arrangement.rows is None else text.gather(arrangement.rows))
-    row_offsets = tokens.offsets
-    offsets = row_offsets[arrangement.offsets]
     positions = None
-    if len(offsets) < len(row_offsets):
+    if arrangement.sequence_names is not None and (
+        len(arrangement.offsets) < len(tokens.offsets) or np.diff(tokens.offsets).max() <= 2
+    ):  # Otherwise the sequence column only names the sentences.
         tokens, positions = _joined_rows(tokens, arrangement.offsets, place)
     tokens, kept = _without_markers(tokens, lambda i: place(arrangement.offsets[i]))
     lengths = np.diff(tokens.offsets)

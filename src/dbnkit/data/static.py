@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from dbnkit.data.variable import MISSING
 from dbnkit.runtime.arrays import Array, Integers, Mask
 
 
@@ -10,7 +9,7 @@ def per_sequence(column: Array, offsets: Integers) -> tuple[Array, int | None]:
     """Each sequence's value, skipping missing cells, and the first step that contradicts it."""
     largest = np.maximum if column.ndim == 1 else np.fmax
     values = largest.reduceat(column, offsets[:-1], axis=0)
-    differs = (column != np.repeat(values, np.diff(offsets), axis=0)) & _observed(column)
+    differs = (column != np.repeat(values, np.diff(offsets), axis=0)) & observed(column)
     steps = differs if column.ndim == 1 else differs.any(axis=1)
     return values, int(steps.argmax()) if steps.any() else None
 
@@ -27,10 +26,11 @@ def looks_static(column: Array, offsets: Integers) -> bool:
     for count in (min(sequence_count, 50), sequence_count):  # Most columns change early on.
         if per_sequence(column[: offsets[count]], offsets[: count + 1])[1] is not None:
             return False
-    observed = _observed(column).reshape(len(column), -1).any(axis=1)
-    counts = np.add.reduceat(observed, offsets[:-1], dtype=np.int64)
-    return bool(counts.max() > 1 or counts.sum() == observed[offsets[:-1]].sum())
+    seen = np.asarray(observed(column).reshape(len(column), -1).any(axis=1))
+    counts = np.add.reduceat(seen, offsets[:-1], dtype=np.int64)
+    return bool(counts.max() > 1 or counts.sum() == seen[offsets[:-1]].sum())
 
 
-def _observed(column: Array) -> Mask:
-    return np.asarray(column != MISSING if column.ndim == 1 else ~np.isnan(column))
+def observed(column: Array) -> Mask:
+    """Where a column holds a state or a number."""
+    return np.asarray(column >= 0 if column.ndim == 1 else ~np.isnan(column))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from dbnkit.data.labels import look_up
 from dbnkit.data.variable import SENTENCE_END, UNKNOWN_WORD
 from dbnkit.runtime.arrays import Integers
 from dbnkit.runtime.workers import parallel_map
@@ -37,7 +38,7 @@ def tokenise(sentences: pl.Series) -> Tokens:
     for (first, stop), batch in zip(pairwise(bounds), results, strict=True):
         shared = np.array([position.setdefault(w, len(position)) for w in batch.words], np.int32)
         offsets[first + 1 : stop + 1] = offsets[first] + batch.offsets[1:]
-        shared.take(batch.codes, out=codes[offsets[first] : offsets[stop]], mode="clip")
+        look_up(shared, batch.codes, codes[offsets[first] : offsets[stop]])
     return Tokens(list(position), codes[: offsets[-1]], offsets)
 
 

@@ -15,8 +15,8 @@ from dbnkit.data.dataset import Dataset
 from dbnkit.data.delimited import FORMULA, TAB_SUFFIXES
 from dbnkit.data.table import JSON_LINES_SUFFIXES, PARQUET_SUFFIXES
 from dbnkit.data.textfile import format_suffix
-from dbnkit.data.variable import WORD, Label, Variable
-from dbnkit.data.vocabulary import spelled_out
+from dbnkit.data.variable import MISSING, WORD, Label, Variable
+from dbnkit.data.written import as_written
 from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.errors import DbnkitError, listing
 from dbnkit.runtime.files import PathLike, replacing, writable_file
@@ -32,7 +32,7 @@ def to_frame(data: Dataset) -> pl.DataFrame:
     A vector `x` takes the columns `x.0`, `x.1` and so on. A text has a row per sentence or,
     if its words have factors, a row per word.
     """
-    data = spelled_out(data)
+    data = as_written(data, (name for name, each in data.variables.items() if not each.static))
     if data.layout.shape == "sentences" and WORD in data.variables:
         return _text_frame(data)
     sequences = np.repeat(np.arange(data.sequence_count), data.lengths)
@@ -95,7 +95,7 @@ def _text_frame(data: Dataset) -> pl.DataFrame:
     text = data.layout.text or TEXT
     sentences = np.repeat(np.arange(data.sequence_count), data.lengths)
     ends = data.positions == data.lengths[sentences] - 1
-    words = label_series(data.variables[WORD], np.where(ends, -1, data.columns[WORD]))
+    words = label_series(data.variables[WORD], np.where(ends, MISSING, data.columns[WORD]))
     words = words.cast(pl.String).alias(text)
     rest = data.select(name for name in data.variables if name != WORD)
     if all(variable.static for variable in rest.variables.values()):
@@ -105,6 +105,9 @@ def _text_frame(data: Dataset) -> pl.DataFrame:
         lines = joined.agg(pl.col(text).str.join(" "))[text]
         each = np.arange(data.sequence_count)
         return _frame(rest, [*_keys(data, data.layout.sequence, each), lines], each, each)
+    for name, variable in rest.variables.items():
+        if variable.discrete and not variable.static:
+            rest = rest.with_column(variable, np.where(ends, MISSING, rest.columns[name]))
     steps = np.flatnonzero(~ends | (data.positions == 0))  # An empty sentence keeps a row.
     keys = _keys(data, data.layout.sequence or SENTENCE, sentences[steps])
     return _frame(rest, [*keys, words.gather(steps)], sentences[steps], steps)
@@ -150,7 +153,7 @@ def _write(frame: pl.DataFrame, file: IO[bytes], path: PathLike) -> None:
 
 def _flattened(frame: pl.DataFrame) -> pl.DataFrame:
     """Plain cells: a vector's axes side by side, and categories as text."""
-    columns = []
+    columns: list[pl.Series] = []
     for column in frame:
         if isinstance(column.dtype, pl.Categorical | pl.Enum):
             column = column.cast(pl.String)
@@ -192,7 +195,8 @@ def _write_workbook(frame: pl.DataFrame, file: IO[bytes], path: PathLike) -> Non
     with Workbook(content, {"in_memory": True}) as workbook:
         sheet = workbook.add_worksheet()
         for place, column in enumerate(frame):
-            for row, cell in enumerate([column.name, *column]):
+            sheet.write_string(0, place, column.name)
+            for row, cell in enumerate(column, start=1):
                 # A workbook's numbers are finite, and have fifteen digits.
                 if type(cell) in (int, float) and abs(cell) < 1e15:
                     sheet.write_number(row, place, cell)

@@ -146,6 +146,7 @@ def _read_table(tokens: _Tokens, draft: Draft, child: str, parents: list[str]) -
     shape = draft.reserve(child, parents)
     codes = [{label: at for at, label in enumerate(draft.variables[p].labels)} for p in parents]
     cells, given, default = np.zeros(shape), np.zeros(shape[:-1], dtype=bool), None
+    row: tuple[int, ...]
     for keyword in tokens.statements("(", "table", "default"):
         if keyword == "default":
             default = probabilities(tokens.words(";"), shape[-1], child)

@@ -64,7 +64,7 @@ class Draft:
             ) from None
 
     def row_name(self, parents: Sequence[str], row: Sequence[int | np.intp]) -> str:
-        labels = (self.variables[name].labels[at] for name, at in zip(parents, row, strict=True))
+        labels = (self.variables[p].labels[at] for p, at in zip(parents, row, strict=True))
         return f"({', '.join(map(str, labels))})"
 
     def network(self) -> Network:
@@ -91,7 +91,7 @@ def probabilities(words: Sequence[str], count: int, child: str) -> Floats:
     except ValueError as error:
         raise DbnkitError(f"The probabilities of '{child}' must be numbers ({error}).") from None
     if (odd := ~((values >= 0) & (values < 1.01))).any():
-        raise DbnkitError(f"'{child}' has the probability {words[odd.argmax()]}, outside 0 to 1.")
+        raise DbnkitError(f"'{child}' has the probability {values[odd][0]:g}, outside 0 to 1.")
     return values
 
 
