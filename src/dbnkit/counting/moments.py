@@ -1,0 +1,115 @@
+"""Sums of products of the continuous columns, for each configuration of some discrete ones."""
+
+import math
+
+import numpy as np
+
+from dbnkit.counting.columns import Columns
+from dbnkit.counting.counts import joint_keys
+from dbnkit.runtime.arrays import Floats, Integers
+from dbnkit.runtime.kernels import kernel
+from dbnkit.structure.candidates import Level, Parents
+
+NEGLIGIBLE = 1e-10
+"""A residual variance below this share of the column's own is rounding error."""
+_CACHED_NUMBERS = 2**25
+
+
+class Moments:
+    """The cases of one level, in standard units. Row 0 is all ones; then a row per dimension."""
+
+    def __init__(self, columns: Columns, level: Level) -> None:
+        self.columns, self.level, self.cases = columns, level, columns.case_count(level)
+        self.rows: dict[int, list[int]] = {}
+        parts, count = [np.ones((1, self.cases))], 1
+        for node, size in enumerate(columns.sizes):
+            if not size and columns.level(node) <= level:
+                parts.append(columns.build_column(node, level).T)
+                self.rows[node] = list(range(count, count + len(parts[-1])))
+                count += len(parts[-1])
+        self.values = np.ascontiguousarray(np.concatenate(parts))
+        self.means, self.scales = np.zeros(count), np.ones(count)
+        for row in range(1, count):
+            self.means[row], self.scales[row] = _standardise(self.values[row])
+        self._whole = self.values @ self.values.T
+        self._split: dict[Parents, tuple[Integers, Floats]] = {}
+        self._cached = 0
+
+    def configurations(self, discrete: Parents) -> int:
+        """How many matrices `products` gives, at most."""
+        return min(math.prod(self.columns.sizes[node] for node in discrete), self.cases + 1)
+
+    def products(self, discrete: Parents, rows: Integers) -> Floats:
+        """For each list of `rows` and each configuration, the matrix of their summed products."""
+        left, right = rows[:, :, None], rows[:, None, :]
+        if not discrete:
+            return self._whole[left, right][:, None]
+        if discrete not in self._split:
+            if self._cached > _CACHED_NUMBERS:
+                self._split, self._cached = {}, 0
+            self._split[discrete] = np.full(self._whole.shape, -1, np.int32), np.empty((0, 0))
+            self._cached += self._whole.size
+        slots = self._split[discrete][0]
+        if (unknown := slots[left, right] < 0).any():
+            pairs = np.minimum(left, right) * len(slots) + np.maximum(left, right)
+            self._add_sums(discrete, *np.divmod(np.unique(pairs[unknown]), len(slots)))
+        sums = self._split[discrete][1][slots[left, right]]
+        return np.ascontiguousarray(sums.transpose(0, 3, 1, 2))
+
+    def _add_sums(self, discrete: Parents, left: Integers, right: Integers) -> None:
+        sizes = [self.columns.sizes[node] for node in discrete]
+        keys = joint_keys([self.columns.column(node, self.level) for node in discrete], sizes)
+        if math.prod(sizes) > self.cases:
+            keys = np.unique(keys, return_inverse=True)[1]
+        slots, known = self._split[discrete]
+        sums = np.zeros((len(left), int(keys.max(initial=0)) + 1))
+        _sum_products(self.values, keys, left, right, sums)
+        slots[left, right] = slots[right, left] = len(known) + np.arange(len(sums))
+        self._split[discrete] = slots, np.concatenate([known, sums]) if len(known) else sums
+        self._cached += sums.size
+
+
+def _standardise(values: Floats) -> tuple[float, float]:
+    """Centre and scale in place. The time before a sequence takes the mean."""
+    known = values[~np.isnan(values)]
+    if not len(known) or known.min() == known.max():
+        values[:] = 0
+        return float(known[0]) if len(known) else 0.0, 1.0
+    mean, scale = float(known.mean()), float(known.std())
+    values[:] = np.nan_to_num((values - mean) / scale)
+    return mean, scale
+
+
+@kernel
+def _sum_products(
+    values: Floats, keys: Integers, left: Integers, right: Integers, sums: Floats
+) -> None:
+    # Blocks keep the columns in the cache from one pair to the next.
+    for start in range(0, len(keys), 512):
+        stop = min(start + 512, len(keys))
+        for pair in range(len(left)):
+            one, other = values[left[pair], start:stop], values[right[pair], start:stop]
+            block, into = keys[start:stop], sums[pair]
+            for case in range(len(block)):
+                into[np.uint64(block[case])] += one[case] * other[case]
+
+
+@kernel
+def residuals(matrices: Floats) -> Floats:
+    """For each matrix of products, each row's sum of squares after regression on those before.
+
+    These are the pivots of Gaussian elimination, which overwrites the matrices.
+    """
+    size = matrices.shape[1]
+    pivots = np.empty((len(matrices), size))
+    for index in range(len(matrices)):
+        matrix = matrices[index]
+        least = NEGLIGIBLE * max(matrix[0, 0], 1.0)
+        for row in range(size):
+            pivots[index, row] = max(matrix[row, row], least)
+            if matrix[row, row] > least:
+                for below in range(row + 1, size):
+                    factor = matrix[row, below] / matrix[row, row]
+                    for column in range(below, size):
+                        matrix[below, column] -= factor * matrix[row, column]
+    return pivots
