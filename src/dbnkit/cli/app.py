@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from dbnkit import __version__
-from dbnkit.cli import models
+from dbnkit.cli import compare, evaluate, language, models
 from dbnkit.cli.command import add_commands
 
 app = typer.Typer(
@@ -15,7 +15,16 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-add_commands(app, models.show, models.convert)
+add_commands(
+    app,
+    evaluate.evaluate,
+    models.sample,
+    language.predict,
+    language.rescore,
+    compare.compare,
+    models.show,
+    models.convert,
+)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,21 +1,31 @@
-"""Commands that take a model and no data."""
+"""The commands that take a model and no data."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 import dbnkit
-from dbnkit.cli.options import Given, Model, OptionalOutput
-from dbnkit.cli.output import Outcome
+from dbnkit.cli.options import Given, Model, OptionalOutput, Output, Seed, assignments
+from dbnkit.cli.output import Outcome, say
 
 
-def show(model: Model, output: OptionalOutput = None) -> Outcome:
-    """Summarise a model, or draw it (-o x.svg or x.png), or write a report (-o x.html)."""
-    from dbnkit.report.summary import summary
+def show(
+    model: Model,
+    output: OptionalOutput = None,
+    hidden: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Draw a variable as hidden. Repeatable.")
+    ] = None,
+) -> Outcome:
+    """Summarise a model, draw it, or write a report.
 
-    network = dbnkit.load(model)
-    return Outcome({"arcs": network.arcs}, summary(network))
+    The output's name ends in .svg or .png for a picture, or in .html for a report.
+    """
+    loaded = dbnkit.load(model)
+    network = getattr(loaded, "network", loaded)  # A recogniser is shown by its network.
+    text = dbnkit.show(network, output, hidden=hidden or None)
+    facts = {"arcs": network.arcs, "variables": list(network), "static": network.structure.static}
+    return Outcome(facts, f"Wrote {output}." if output else text)
 
 
 def convert(
@@ -23,6 +33,33 @@ def convert(
     output: Annotated[Path, Argument(help="A .dbn, .toml, .bif, .xmlbif, .arpa or .dot file.")],
     given: Given = None,
 ) -> Outcome:
-    """Write a model in another format, chosen by the extension."""
-    dbnkit.save(dbnkit.load(model), output)
+    """Write a model in another format.
+
+    As ARPA, a richer language model becomes the n-gram nearest to it in the --given context.
+    """
+    dbnkit.save(dbnkit.load(model), output, given=assignments(given))
     return Outcome({"output": output}, f"Wrote {output}.")
+
+
+def sample(
+    model: Model,
+    n: Annotated[int, Option("-n", min=1, help="How many rows, sequences or sentences.")],
+    output: Output,
+    length: Annotated[int | None, Option(min=1, help="The steps in each sequence.")] = None,
+    given: Given = None,
+    seed: Seed = 0,
+) -> Outcome:
+    """Draw rows, sequences or sentences from a model."""
+    from dbnkit.data.write import writable_table, write_table
+    from dbnkit.formats.models import load_network
+
+    writable_table(output)
+    data = dbnkit.sample(load_network(model), n, length=length, given=assignments(given), seed=seed)
+    frame = dbnkit.to_frame(data)
+    if output.suffix.lower() == ".txt" and data.layout.text and not data.layout.sequence:
+        if frame.width > 1:
+            say("A .txt file holds the sentences alone. Write .csv to keep their context.")
+        frame = frame.select(data.layout.text)
+    write_table(frame, output)
+    facts = {"output": output, "sequences": data.sequence_count, "steps": data.step_count}
+    return Outcome(facts, f"Wrote {output}.")

@@ -1,9 +1,11 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
+
+from dbnkit.runtime.errors import DbnkitError
 
 Data = Annotated[
     Path, Argument(help="A table (CSV, TSV, Parquet, JSON Lines, xlsx) or a text corpus.")
@@ -17,6 +19,12 @@ Workers = Annotated[
 ]
 Given = Annotated[
     list[str] | None, Option(metavar="NAME=VALUE", help="A variable's value. Repeatable.")
+]
+Beam = Annotated[
+    float | None, Option(min=0, help="Drop states this many nats behind the best; not exact.")
+]
+UnseenLabels = Annotated[
+    Literal["error", "missing"], Option(help="What to make of a label that training never met.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
 
@@ -46,8 +54,6 @@ TABLE_OPTIONS = {
 
 def assignments(pairs: list[str] | None) -> dict[str, str]:
     """The names and values of a repeated NAME=VALUE option."""
-    from dbnkit.runtime.errors import DbnkitError
-
     values: dict[str, str] = {}
     for pair in pairs or ():
         name, equals, value = pair.partition("=")

@@ -1,31 +1,54 @@
 """Opening and saving a model in the format that its extension names."""
 
+from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from dbnkit.data.variable import Label
 from dbnkit.network.network import Network
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike, existing_file, writable_file
+
+if TYPE_CHECKING:
+    from dbnkit.speech.recogniser import Recogniser
 
 # Each names a module beside this one, with read_NAME and write_NAME.
 READABLE = ("dbn", "toml", "bif", "xmlbif", "arpa")
 WRITABLE = (*READABLE, "dot")
 
 
-def load(path: PathLike) -> Network:
-    """Open a saved model (.dbn), a hand-written network (.toml), or BIF, XMLBIF or ARPA."""
+def load(path: PathLike) -> Network | Any:
+    """Open a network (.dbn, .toml, .bif, .xmlbif, .arpa) or a saved speech recogniser (.dbn)."""
     file = existing_file(path)
     name = _format_name(file.with_suffix("") if file.suffix == ".gz" else file, READABLE, "open")
-    model = _function("read", name)(file)
+    return _function("read", name)(file)
+
+
+def load_network(path: PathLike) -> Network:
+    """As `load`, where only a network will do."""
+    model = load(path)
     if not isinstance(model, Network):
-        raise DbnkitError(f"{file} holds a {type(model).__name__.lower()}, not a network.")
+        raise DbnkitError(
+            f"{path} holds a {type(model).__name__.lower()}, but this needs a network. "
+            "A recogniser goes with the `speech` commands."
+        )
     return model
 
 
-def save(network: Network, path: PathLike) -> None:
-    """Write a network as .dbn, .toml, .bif, .xmlbif, .arpa or .dot, whole or not at all."""
-    _function("write", output_format(path))(network, Path(path))
+def save(
+    model: "Network | Recogniser", path: PathLike, *, given: Mapping[str, Label] | None = None
+) -> None:
+    """Write a model as .dbn, .toml, .bif, .xmlbif, .arpa or .dot, whole or not at all.
+
+    As ARPA, a richer language model becomes the n-gram nearest to it in the `given` context.
+    """
+    name = output_format(path)
+    if name != "dbn" and not isinstance(model, Network):
+        raise DbnkitError(f"Only a network can be written as {path}. End the name in .dbn.")
+    if given and name != "arpa":
+        raise DbnkitError(f"A context is given only for ARPA; {path} would hold the whole model.")
+    _function("write", name)(model, Path(path), **({"given": given} if given else {}))
 
 
 def output_format(path: PathLike) -> str:

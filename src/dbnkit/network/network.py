@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from typing import Any
 
 import attrs
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 
 import dbnkit
 from dbnkit.data.layout import Layout
-from dbnkit.data.variable import Variable
+from dbnkit.data.variable import SENTENCE_END, WORD, Variable
 from dbnkit.distributions.base import Distribution, bind
 from dbnkit.runtime.arrays import Floats
 from dbnkit.runtime.errors import DbnkitError, listing, unknown_name
@@ -85,6 +86,30 @@ class Network:
     @property
     def arcs(self) -> list[Arc]:
         return self.structure.arcs
+
+    @property
+    def table_layout(self) -> Layout:
+        """How to read a table for this network: as in training, or else as its arcs suggest."""
+        if self.layout is not None:
+            return self.layout
+        word = self.variables.get(WORD)
+        if word and SENTENCE_END in (word.states or ()) and not word.static:
+            return Layout(text="text")
+        dynamic = self.structure.lags or self.structure.static or self.structure.initial
+        return Layout(sequence="sequence") if dynamic else Layout()
+
+    @property
+    def models_text(self) -> bool:
+        return self.table_layout.shape == "sentences"
+
+    def with_layout(self, **roles: Any) -> "Network":
+        """A copy that reads tables with these `Layout` fields changed."""
+        if not roles:
+            return self
+        # A newly named kind of row replaces the assumed one.
+        reshaped = self.layout is None and roles.keys() & {"sequence", "time", "text"}
+        layout = Layout() if reshaped else self.table_layout
+        return attrs.evolve(self, layout=attrs.evolve(layout, **roles))
 
     def variable(self, name: str) -> Variable:
         if name not in self.variables:

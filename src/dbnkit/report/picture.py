@@ -87,8 +87,8 @@ def _canvas(scene: Scene) -> tuple[Figure, Axes]:
         for box in scene.boxes
         for side in (-1, 1)
     ]
-    corners += [(panel.left, panel.top - 8) for panel in scene.panels]
-    corners += [(panel.right, panel.bottom) for panel in scene.panels]
+    corners += [(panel.left, panel.top) for panel in scene.panels]
+    corners += [(panel.right, panel.bottom + 16) for panel in scene.panels]
     points = np.array(corners + [point for curve in scene.curves for point in curve.points])
     (left, top), (right, bottom) = points.min(axis=0) - MARGIN, points.max(axis=0) + MARGIN
     spare = max(0.0, LEGEND_WIDTH - (right - left)) / 2
@@ -103,7 +103,12 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
     width, height = panel.right - panel.left, panel.bottom - panel.top
     _draw_rounded(axes, panel.left, panel.top, width, height, 10, facecolor=BACKDROP, linewidth=0)
     axes.text(
-        panel.left + width / 2, panel.top - 6, panel.title, ha="center", color=INK, style="italic"
+        panel.left + width / 2,
+        panel.bottom + 14,
+        panel.title,
+        ha="center",
+        color=INK,
+        style="italic",
     )
 
 

@@ -104,8 +104,9 @@ def _across(source: Box, target: Box, boxes: list[Box], pitch: float) -> list[Po
     stops = [(source.x + side * source.width / 2, source.y)]
     between = [box.x for box in boxes if source.x < box.x < target.x]
     if between:
-        lane = round((source.y + target.y) / 2 / pitch) * pitch - pitch / 2
-        lane += 8 * (0.5 - 1 / len(set(between)))
+        # Only arcs from one source share a lane, so each can be followed back.
+        room = pitch - NODE_HEIGHT
+        lane = source.y - NODE_HEIGHT / 2 - room * (1 - 0.7 ** len(set(between)))
         reach = source.width / 2
         stops += [(min(between) - reach, lane), (max(between) + reach, lane)]
     stops.append((target.x - side * target.width / 2, target.y - (4 if between else lean)))
