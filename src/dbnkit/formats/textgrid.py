@@ -1,0 +1,68 @@
+"""Alignments as Praat TextGrids, one file for each recording."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.files import PathLike, replacing
+from dbnkit.speech.results import Alignment
+
+# What would leave the folder, or be refused by some file system.
+_UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|%]')
+
+
+def textgrid_folder(path: PathLike) -> Path:
+    """`path`, if it is a folder or can become one."""
+    folder = Path(path)
+    if folder.is_file() or not folder.parent.is_dir():
+        raise DbnkitError(f"Cannot make the folder {folder}. Name a folder, or a .ctm file.")
+    return folder
+
+
+def write_textgrids(alignments: Iterable[Alignment], path: PathLike) -> None:
+    from praatio.textgrid import IntervalTier, Textgrid
+
+    recordings = defaultdict(list)
+    for alignment in alignments:
+        recordings[alignment.utterance.recording].append(alignment)
+    folder = textgrid_folder(path)
+    folder.mkdir(exist_ok=True)
+    for recording, own in recordings.items():
+        grid, duration = Textgrid(), max(alignment.file_duration for alignment in own)
+        for name, intervals in _tiers(own):
+            grid.addTier(IntervalTier(name, intervals, 0, duration))
+        name = _UNSAFE.sub(lambda match: quote(match[0], safe=""), recording)
+        with replacing(folder / f"{name}.TextGrid") as draft:
+            grid.save(str(draft), "long_textgrid", includeBlankSpaces=True)
+
+
+def _tiers(alignments: Sequence[Alignment]) -> Iterator[tuple[str, list[tuple[float, float, str]]]]:
+    tracks = _tracks(alignments)
+    for (speaker, number), track in tracks.items():
+        prefix = f"{speaker} - " if speaker and len(tracks) > 1 else ""
+        suffix = f" {number}" if number > 1 else ""
+        words = [word for alignment in track for word in alignment.words]
+        phones = [phone for alignment in track for phone in alignment.phones]
+        for name, intervals in (("words", words), ("phones", phones)):
+            yield prefix + name + suffix, [(i.start, i.end, i.label) for i in intervals]
+        for name, intervals in (("word confidence", words), ("phone confidence", phones)):
+            yield (
+                prefix + name + suffix,
+                [(i.start, i.end, f"{i.confidence:.2f}") for i in intervals],
+            )
+
+
+def _tracks(alignments: Sequence[Alignment]) -> dict[tuple[str | None, int], list[Alignment]]:
+    """Each speaker's alignments. A tier cannot hold an overlap, so one starts a further track."""
+    tracks: dict[tuple[str | None, int], list[Alignment]] = defaultdict(list)
+    for alignment in sorted(alignments, key=lambda each: each.words[0].start):
+        speaker, number = alignment.utterance.speaker, 1
+        while (track := tracks[speaker, number]) and track[-1].words[-1].end > alignment.words[
+            0
+        ].start:
+            number += 1
+        track.append(alignment)
+    return tracks

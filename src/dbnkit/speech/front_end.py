@@ -1,0 +1,78 @@
+"""From clips to cepstra that are alike across microphones and speakers."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import attrs
+import numpy as np
+
+from dbnkit.runtime.arrays import Array, Floats
+from dbnkit.runtime.errors import DbnkitError
+from dbnkit.speech.audio import LOWEST_RATE
+from dbnkit.speech.clips import HIGHEST_RATE, Clip, by_speaker
+from dbnkit.speech.features import cepstra_per_band, cepstral_transform, white_noise_energies
+
+MOST_BANDS = 4
+# Shares of a clip's loudness. The floor hides the difference between quiet and digital silence.
+FLOOR = 1e-5
+SPEECH_THRESHOLD = 1e-3
+# A short clip's statistics tell more of its words than of its speaker.
+MEAN_PRIOR_FRAMES = 50
+SPREAD_PRIOR_FRAMES = 500
+
+
+@attrs.frozen(eq=False)
+class FrontEnd:
+    """The `mean` and `variance` are those of a typical training speaker's cepstra."""
+
+    rate: int
+    bands: int
+    mean: Floats
+    variance: Floats
+
+    def __attrs_post_init__(self) -> None:
+        if not (LOWEST_RATE <= self.rate <= HIGHEST_RATE and 1 <= self.bands <= MOST_BANDS):
+            raise DbnkitError("The front end's sample rate or number of bands is out of range.")
+        if (
+            not self.mean.shape
+            == self.variance.shape
+            == (self.bands * cepstra_per_band(self.bands),)
+        ):
+            raise DbnkitError("The front end needs a mean and a variance for each cepstrum.")
+
+    @classmethod
+    def suited_to(cls, clips: Sequence[Clip], rate: int, bands: int) -> Self:
+        sums = np.array([_moments(clip, _cepstra(clip, rate, bands)) for clip in clips])
+        count, first, second = np.array([sums[g].sum(axis=0) for g in by_speaker(clips)]).swapaxes(
+            0, 1
+        )
+        variance = (second - first**2 / count).sum(axis=0) / count.sum(axis=0)
+        return cls(rate, bands, first.sum(axis=0) / count.sum(axis=0), variance + 1e-6)
+
+    def cepstra(self, clips: Sequence[Clip], *, alone: bool = False) -> list[Array]:
+        """Each clip's cepstra, normalised over its speaker's clips, or over itself `alone`."""
+        cepstra = [_cepstra(clip, self.rate, self.bands) for clip in clips]
+        for group in [[i] for i in range(len(clips))] if alone else by_speaker(clips):
+            count, first, second = sum(_moments(clips[i], cepstra[i]) for i in group)  # type: ignore[misc]
+            mean = (first + MEAN_PRIOR_FRAMES * self.mean) / (count + MEAN_PRIOR_FRAMES)
+            squares = second - 2 * mean * first + count * mean**2
+            variance = (squares + SPREAD_PRIOR_FRAMES * self.variance) / (
+                count + SPREAD_PRIOR_FRAMES
+            )
+            for i in group:
+                cepstra[i] -= mean.astype(np.float32)
+                cepstra[i] /= np.sqrt(variance).astype(np.float32)
+        return cepstra
+
+
+def _cepstra(clip: Clip, rate: int, bands: int) -> Array:
+    floored = clip.energies + np.float32(FLOOR) * white_noise_energies(rate)
+    return np.asarray(np.log(floored) @ cepstral_transform(bands))
+
+
+def _moments(clip: Clip, cepstra: Array) -> Floats:
+    """The weight, sum and sum of squares of a clip's speech. Its pauses count for little."""
+    loudness = clip.energies.sum(axis=1, dtype=np.float64)
+    weights = loudness / (loudness + SPEECH_THRESHOLD)
+    count = np.full(cepstra.shape[1], weights.sum())
+    return np.array([count, weights @ cepstra, weights @ np.square(cepstra)])
