@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from dbnkit.data.cases import Cases
 from dbnkit.data.variable import Label, Variable
 from dbnkit.distributions.base import Discrete, Prior
-from dbnkit.distributions.smoothing.cache import CACHE_NODE, Cache
+from dbnkit.distributions.smoothing.cache import CACHE_NODE
 from dbnkit.distributions.smoothing.component import Contexts, Lookup, Recall
 from dbnkit.distributions.smoothing.discounts import FALLBACK_DISCOUNTS, Smoothing
 from dbnkit.distributions.smoothing.gate import Gate
@@ -221,16 +221,15 @@ class Backoff(Discrete):
             )
 
     def _is_sound(self) -> bool:
-        parts = self.components
-        if not all(isinstance(part, Component) and part.suits(len(self.states)) for part in parts):
+        parts, size, gated = self.components, len(self.states), self.gate is not None
+        if not all(isinstance(part, Component) and part.suits(size, gated=gated) for part in parts):
             return False
         if [part.parents for part in parts] != [path.parents for path in self.paths]:
             return False
         if not isinstance(self.gate, Gate):
-            return self.gate is None and len(parts) == 1
-        return self.gate.suits(
-            sum(part.feature_count for part in parts), sum(part.level_count for part in parts)
-        ) and all(isinstance(part, Cache) or len(part.trie.counts) for part in parts)
+            return not gated and len(parts) == 1
+        features = sum(part.feature_count for part in parts)
+        return self.gate.suits(features, sum(part.level_count for part in parts))
 
     def _checked(self, values: ArrayLike) -> Integers:
         codes = np.asarray(values)
@@ -242,7 +241,7 @@ class Backoff(Discrete):
         if len(parents) != len(self.parents) or any(len(column) != count for column in parents):
             raise DbnkitError(f"Give {count:,} codes for each of: {listing(self.parents)}.")
         columns = dict(zip(self.parents, parents, strict=True))
-        if any(isinstance(component, Cache) for component in self._fitted):
+        if not all(isinstance(component, FittedPath) for component in self._fitted):
             recall = recall or Recall(columns[CACHE_NODE], np.arange(1, count + 1))
             if len(recall.stops) != count:
                 raise DbnkitError(f"The cache needs a stop for each of the {count:,} contexts.")
@@ -301,12 +300,15 @@ def plain_paths(parents: Sequence[Node], cached: bool) -> tuple[BackoffPath, ...
 
 
 def _check_cache_paths(paths: Sequence[BackoffPath]) -> None:
-    with_cache = {path for path in paths if CACHE_NODE in path.parents}
-    if with_cache != {BackoffPath([CACHE_NODE])} or set(paths) == with_cache:
-        raise DbnkitError(
-            "The cache must be a path by itself, beside others: "
-            "paths = [['word[-1]', 'word[-2]'], ['cache']]."
-        )
+    for path in paths:
+        placed = path.parents[-1:] == (CACHE_NODE,) and (path.through or len(path.parents) == 1)
+        if CACHE_NODE in path.parents and not placed:
+            raise DbnkitError(
+                f"The cache cannot stand in the path {path}. Make it a path by itself, "
+                "['cache'], or the last parent of a path through classes."
+            )
+    if set(paths) == {BackoffPath([CACHE_NODE])}:
+        raise DbnkitError("The cache alone gives new words no chance. Add a path, even [].")
 
 
 def _weights(gate: Gate, lookups: Sequence[Lookup]) -> Floats:

@@ -19,7 +19,7 @@ from dbnkit.scores.backoff import BackoffScore
 from dbnkit.structure.history import HeldOutRecord
 from dbnkit.structure.node import Node, as_nodes
 
-LEAST_PATH_GAIN = 0.001
+LEAST_PATH_GAIN = 0.0003
 """Nats a case that a path must be worth, to pay for its memory and time."""
 HIGHEST_PLAIN_ORDER = 5
 
@@ -69,7 +69,7 @@ def _pruned(rehearsal: Rehearsal, candidates: list[BackoffPath]) -> list[Backoff
         rest = owners != lightest
         others = chances[rest]
         start = weights[rest] + np.float32(0.1) * weights[~rest].sum() / len(others)
-        refitted = fixed_weights(others, 12, start / start.sum())
+        refitted = fixed_weights(others, 20, start / start.sum())
         if _mean_log(weights @ chances) - _mean_log(refitted @ others) > LEAST_PATH_GAIN:
             settled.add(lightest)
         else:

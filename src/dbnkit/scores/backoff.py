@@ -93,7 +93,11 @@ class BackoffScore:
         held = self.rehearsal.held_count
         surprises = gains - gains.sum() * np.diff(self._blocks) / held
         error = math.sqrt((surprises**2).sum() * len(gains) / max(1, len(gains) - 1))
-        return STANDARD_ERRORS * error + LEAST_GAIN * held + 1
+        margin = STANDARD_ERRORS * error
+        # The further a parent's own gain is beyond doubt, the less it has to prove beside others.
+        if gains.sum() > margin:
+            margin *= margin / gains.sum()
+        return margin + LEAST_GAIN * held + 1
 
     def _sorts_child(self, node: Node) -> bool:
         """Whether the node is the past of a variable that the child's value all but decides."""

@@ -1,6 +1,7 @@
 """The cache: what was said lately in the group is likely to be said again."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import START, WORD, Variable
 from dbnkit.distributions.smoothing.component import Contexts
+from dbnkit.distributions.smoothing.trie import as_codes
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.kernels import kernel
@@ -19,13 +21,12 @@ CACHE_NODE = Node(CACHE)
 WINDOW = 3_000
 """How many words back the cache remembers."""
 
-# The levels count single words at two rates of forgetting, then pairs, then triples.
+# The levels count single words, fading fast and then slowly, then pairs, then triples.
 _ORDERS = np.array([1, 1, 2, 3])
-_DISTANCES = np.arange(WINDOW)[:, None]
-_FADING = np.hstack(
-    [0.5 ** (_DISTANCES / 25), 1 / (1 + _DISTANCES / np.array([300.0, 300.0, 300.0]))]
-)
-_FADING_SUMS = np.vstack([np.zeros(len(_ORDERS)), np.cumsum(_FADING, axis=0)])
+_DISTANCES = np.arange(WINDOW)
+_FAST, _SLOW = 0.5 ** (_DISTANCES / 8), 1 / (1 + _DISTANCES / 60)
+_FADING = np.column_stack([_FAST, _SLOW, _SLOW, _SLOW])
+_FADING_SUMS = np.cumsum([np.append(0, _FAST), np.append(0, _SLOW)], axis=1)
 
 
 def cache_column(data: Dataset, child: str = WORD) -> Array:
@@ -41,6 +42,48 @@ def is_cache(parent: Variable, child: Variable) -> bool:
     return parent.name == CACHE and not parent.static and parent.states == child.states
 
 
+class Memories(NamedTuple):
+    """Context `i` remembers `words[floors[i]:stops[i]]`."""
+
+    words: Integers
+    floors: Integers
+    stops: Integers
+
+    def take(self, rows: Integers | None) -> "Memories":
+        return self if rows is None else Memories(self.words, self.floors[rows], self.stops[rows])
+
+    def faded(self, row: int) -> tuple[Integers, Floats]:
+        """One context's words, from the latest, and how much each still counts."""
+        words = self.words[self.floors[row] : self.stops[row]][::-1]
+        return words, _SLOW[: len(words)]
+
+    def heard(self, values: Integers, classes: Integers) -> Floats:
+        """The faded count of the words in each value's class."""
+        return self.tally(values, classes, _ORDERS[:1], _SLOW.reshape(-1, 1))[0]
+
+    def tally(
+        self, values: Integers, classes: Integers, orders: Integers, fading: Floats
+    ) -> Floats:
+        """For each order, the faded count of the latest words followed by each value's class."""
+        counts = np.zeros((len(values), len(orders)))
+        latest = np.full(len(classes), -1, dtype=np.int32)
+        earlier = np.empty(len(self.words), dtype=np.int32)
+        cases = np.argsort(self.stops, kind="stable")
+        if not _tally(
+            *self, as_codes(classes), values, cases, orders, fading, latest, earlier, counts
+        ):
+            raise DbnkitError("The cache holds a word that is not in the vocabulary.")
+        return counts.T
+
+
+def memories_of(contexts: Contexts) -> Memories:
+    recall = contexts.recall
+    assert recall is not None
+    stops = recall.stops[contexts.where].astype(np.int64)
+    began = recall.beginnings[np.searchsorted(recall.beginnings, stops, "right") - 1]
+    return Memories(recall.words, np.maximum(began, stops - WINDOW), stops)
+
+
 @attrs.frozen
 class Cache:
     """The component that predicts from the words so far. It needs no training."""
@@ -53,77 +96,58 @@ class Cache:
     parameter_count = 0
     fell_back = False
 
-    def suits(self, size: int) -> bool:
-        return self.size == size
+    def suits(self, size: int, *, gated: bool) -> bool:
+        return gated and self.size == size
 
     def look(self, contexts: Contexts) -> "CacheLookup":
-        recall = contexts.recall
-        assert recall is not None
-        stops = recall.stops[contexts.where].astype(np.int64)
-        began = recall.beginnings[np.searchsorted(recall.beginnings, stops, "right") - 1]
-        return CacheLookup(self.size, recall.words, np.maximum(began, stops - WINDOW), stops)
+        return CacheLookup(np.arange(self.size, dtype=np.int32), memories_of(contexts))
 
 
 @attrs.frozen(eq=False)
 class CacheLookup:
-    """Context `i` remembers `words[floors[i]:stops[i]]`."""
+    """A level whose context has not been heard repeats the one below; the lowest is then even."""
 
-    size: int
-    words: Integers
-    floors: Integers
-    stops: Integers
+    vocabulary: Integers
+    memories: Memories
 
     def features(self) -> Floats:
         return np.log1p(4 * self._totals)
 
     def chances(self, values: Integers, rows: Integers | None = None) -> Floats:
-        where = slice(None) if rows is None else rows
-        totals = self._totals[:, where]
-        chances = self._tally(values, self.floors[where], self.stops[where], _ORDERS)
-        fallback: Floats | float = 1 / self.size
-        for level, total in enumerate(totals):
+        chances = self.memories.take(rows).tally(values, self.vocabulary, _ORDERS, _FADING)
+        fallback: Floats | float = 1 / len(self.vocabulary)
+        for level, total in enumerate(self._totals if rows is None else self._totals[:, rows]):
             empty = total == 0
             fallback = chances[level] = np.where(empty, fallback, chances[level] / (total + empty))
         return chances
 
     def draw(self, level: int, rows: Integers, rng: np.random.Generator) -> Integers:
-        drawn = rng.integers(self.size, size=len(rows), dtype=np.int32)
-        for case in np.flatnonzero(self.stops[rows] > self.floors[rows]):
-            row = rows[case]
-            heard = np.unique(self.words[self.floors[row] : self.stops[row]])
-            drawn[case] = rng.choice(heard, p=self.chances(heard, np.full(len(heard), row))[level])
+        drawn = rng.integers(len(self.vocabulary), size=len(rows), dtype=np.int32)
+        for case in np.flatnonzero(self._totals[0, rows]):
+            heard = np.unique(self.memories.faded(rows[case])[0])
+            chances = self.chances(heard, np.full(len(heard), rows[case]))[level]
+            drawn[case] = rng.choice(heard, p=chances)
         return drawn
 
     @cached_property
     def _totals(self) -> Floats:
         """The faded count of each level's context: a pair's is that of the latest word."""
-        totals = np.zeros((len(_ORDERS), len(self.stops)))
-        rows = np.flatnonzero(self.stops > self.floors)
-        floors, latest = self.floors[rows], self.stops[rows] - 1
-        totals[:, rows] = self._tally(self.words[latest], floors, latest, _ORDERS - 1)
-        totals[_ORDERS == 1] = _FADING_SUMS[self.stops - self.floors].T[_ORDERS == 1]
+        words, floors, stops = self.memories
+        totals = np.zeros((len(_ORDERS), len(stops)))
+        rows = np.flatnonzero(stops > floors)
+        before = Memories(words, floors[rows], stops[rows] - 1)
+        totals[:, rows] = before.tally(words[before.stops], self.vocabulary, _ORDERS - 1, _FADING)
+        totals[_ORDERS == 1] = _FADING_SUMS[:, stops - floors]
         return totals
-
-    def _tally(
-        self, values: Integers, floors: Integers, stops: Integers, orders: Integers
-    ) -> Floats:
-        counts = np.zeros((len(values), len(orders)))
-        latest = np.full(self.size, -1, dtype=np.int32)
-        earlier = np.empty(len(self.words), dtype=np.int32)
-        cases = np.argsort(stops, kind="stable")
-        if not _tally(
-            self.words, values, floors, stops, cases, orders, _FADING, latest, earlier, counts
-        ):
-            raise DbnkitError("The cache holds a word that is not in the vocabulary.")
-        return counts.T
 
 
 @kernel
 def _tally(
     words: Integers,
-    values: Integers,
     floors: Integers,
     stops: Integers,
+    classes: Integers,
+    values: Integers,
     cases: Integers,
     orders: Integers,
     fading: Floats,
@@ -131,23 +155,22 @@ def _tally(
     earlier: Integers,
     counts: Floats,
 ) -> bool:
-    """Add up the remembered n-grams that end in each value and begin with the latest words.
+    """`cases` come by rising stop, so one sweep links each word to the one before in its class.
 
-    `cases` come by rising stop, so one sweep links each word to its earlier occurrence.
     False means that a word is out of range.
     """
     swept = 0
     for case in cases:
         floor, stop = floors[case], stops[case]
         for position in range(max(swept, floor), stop):
-            if words[position] >= len(latest):
+            if words[position] >= len(classes):
                 return False
-            earlier[position] = latest[words[position]]
-            latest[words[position]] = position
+            earlier[position] = latest[classes[words[position]]]
+            latest[classes[words[position]]] = position
         swept = stop
-        if values[case] >= len(latest):
+        if values[case] >= len(classes):
             return False
-        position = latest[values[case]]
+        position = latest[classes[values[case]]]
         while position >= floor:
             matched = 1
             while (

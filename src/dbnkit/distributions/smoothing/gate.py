@@ -17,7 +17,7 @@ _LEAST_STEPS = 600
 _CHECKS = 12
 _RATE = 0.01
 _DECAY = 0.02
-_MOMENTUM = 0.8
+_MOMENTUM = 0.85
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -77,7 +77,7 @@ def _forward(layers: _Layers, features: Array) -> tuple[Array, Array]:
     return hidden, weights
 
 
-def fixed_weights(chances: Array, rounds: int = 30, start: Array | None = None) -> Array:
+def fixed_weights(chances: Array, rounds: int = 50, start: Array | None = None) -> Array:
     """The best weights for `chances` (levels, cases), by EM with momentum on their logs."""
     weights = np.full(len(chances), 1 / len(chances), np.float32) if start is None else start
     velocity = np.zeros_like(weights)

@@ -25,7 +25,8 @@ class BackoffPath:
     """Parents, the most telling first. The last is dropped first.
 
     A path `through` a variable predicts the child's class, which is the value that this variable
-    most often has beside it, and then the child within its class.
+    most often has beside it, and then the child within its class. If its last parent is the
+    cache, that makes the choice within the class.
     """
 
     parents: tuple[Node, ...] = attrs.field(converter=as_nodes)
@@ -81,11 +82,13 @@ class FittedPath:
     def parameter_count(self) -> int:
         return len(self.trie.probabilities) + len(self.shares)
 
-    def suits(self, size: int) -> bool:
+    def suits(self, size: int, *, gated: bool) -> bool:
         """Whether this is a sound distribution over `size` values."""
         largest = self.trie.values.max(initial=0)
+        if not self.trie.entries[1] or (gated and not len(self.trie.counts)):
+            return False
         if not len(self.classes):
-            return bool(largest < size and self.trie.entries[1] > 0)
+            return bool(largest < size)
         return bool(
             len(self.classes) == len(self.shares) == size
             and are_amounts(self.shares)
@@ -122,11 +125,14 @@ class PathLookup(NamedTuple):
         return np.concatenate([evidence, np.where(seen, trie.weights[nodes], 1.0)])
 
     def chances(self, values: Integers, rows: Integers | None = None) -> Floats:
-        path = self.path
+        if not len(self.path.classes):
+            return self.listed(values, rows)
+        return self.listed(self.path.classes[values], rows) * self.path.shares[values]
+
+    def listed(self, values: Integers, rows: Integers | None) -> Floats:
+        """The chances of what the trie itself predicts, which may be classes."""
         nodes = self.nodes if rows is None else self.nodes.take(rows, axis=1)
-        if not len(path.classes):
-            return path.trie.chances(nodes, values)
-        return path.trie.chances(nodes, path.classes[values]) * path.shares[values]
+        return self.path.trie.chances(nodes, values)
 
     def draw(self, level: int, rows: Integers, rng: np.random.Generator) -> Integers:
         drawn = self.path.trie.draw(self.nodes[: level + 1].take(rows, axis=1), rng)

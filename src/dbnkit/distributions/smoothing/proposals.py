@@ -40,25 +40,29 @@ def _core_paths(roles: Roles) -> Iterator[BackoffPath]:
     for chain in roles.classes:
         yield BackoffPath(chain, through=chain[0].name)
         yield BackoffPath(_continued(nearest, chain))
+        if roles.cache:
+            yield BackoffPath((*lead[:2], CACHE_NODE), through=chain[0].name)
     for context in roles.contexts:
-        yield from map(BackoffPath, [(context,), (*nearest, context)])
+        yield from map(BackoffPath, [(context, *lead[:2]), (*nearest, context)])
     yield BackoffPath((*nearest, *roles.contexts))
-    yield BackoffPath((*lead, *roles.contexts))
     if roles.cache:
         yield BackoffPath([CACHE_NODE])
 
 
 def _variations(roles: Roles) -> Iterator[BackoffPath]:
     lead, nearest = roles.lead, roles.lead[:1]
+    yield BackoffPath((*lead, *roles.contexts))
     for skipped in range(len(lead) - 1):
         yield BackoffPath(lead[:skipped] + lead[skipped + 1 :])
     for context in roles.contexts:
-        yield BackoffPath((context, *lead[:2]))
+        yield BackoffPath((context,))
         yield BackoffPath((*lead[:2], context))
     for pair in combinations(roles.contexts[:4], 2):
         yield from map(BackoffPath, [pair, (*nearest, *pair)])
     for chain in roles.classes:
         yield BackoffPath(chain)
+        if roles.cache:
+            yield BackoffPath((*chain, CACHE_NODE), through=chain[0].name)
         yield BackoffPath(lead, through=chain[0].name)
         yield BackoffPath(_continued(nearest, chain), through=chain[0].name)
 

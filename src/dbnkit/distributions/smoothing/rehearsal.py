@@ -8,6 +8,7 @@ import numpy as np
 
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import UNSEEN
+from dbnkit.distributions.smoothing.adapted import AdaptedPath
 from dbnkit.distributions.smoothing.cache import CACHE, CACHE_NODE, Cache, is_cache
 from dbnkit.distributions.smoothing.component import Contexts, Recall
 from dbnkit.distributions.smoothing.discounts import Smoothing
@@ -18,7 +19,7 @@ from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.workers import Workers, parallel_map
 from dbnkit.structure.node import Node
 
-Component = FittedPath | Cache
+Component = FittedPath | Cache | AdaptedPath
 
 # One held case in this many is asked again with static parents unseen, so that the gate learns
 # what to do for a new speaker or topic.
@@ -37,8 +38,13 @@ class Training(NamedTuple):
     has_cache: bool
 
     def fit(self, path: BackoffPath) -> Component:
-        if self.has_cache and path.parents == (CACHE_NODE,):
+        if not self.has_cache or CACHE_NODE not in path.parents:
+            return self._counted(path)
+        if path.through is None:
             return Cache(self.size)
+        return AdaptedPath(self._counted(BackoffPath(path.parents[:-1], path.through)))
+
+    def _counted(self, path: BackoffPath) -> FittedPath:
         return fit_path(path, self.values, self.columns, self.size, self.smoothing)
 
 
@@ -115,8 +121,9 @@ class Rehearsal:
         return self._columns[node]
 
     def level_count(self, path: BackoffPath) -> int:
-        cached = path.parents == (CACHE_NODE,) and has_cache(self.data, self.child)
-        return Cache.level_count if cached else len(path.parents) + 1
+        if CACHE_NODE not in path.parents or not has_cache(self.data, self.child):
+            return len(path.parents) + 1
+        return len(path.parents) if path.through else Cache.level_count
 
     def chances(self, paths: Sequence[BackoffPath], where: slice | Integers = slice(None)) -> Array:
         """The probability of each held-out case at every level of these paths."""
