@@ -189,32 +189,38 @@ class Gaussian(Distribution):
     def statistics(
         self, values: Array, parents: Sequence[Array], weights: Floats | None = None
     ) -> Floats:
-        count = len(values)
-        shares = np.ones(count) if weights is None else weights
-        rows = self.rows(parents, count)
-        return self.row_statistics(values, _inputs(parents, count), np.arange(count), rows, shares)
-
-    def row_statistics(
-        self, values: Array, inputs: Array, cases: Integers, rows: Integers, weights: Floats
-    ) -> Floats:
-        """The statistics of weighted pairs of a case and a row, taken about the present mean."""
-        total = np.zeros(self._statistics_shape)
-        if values.shape[1:] != self.shape[-1:] or not len(cases) == len(rows) == len(weights):
+        count, total = len(values), np.zeros(self.statistics_size)
+        shares = np.ones(count) if weights is None else np.array(weights, dtype=np.float64)
+        if values.shape[1:] != self.shape[-1:] or shares.shape != (count,):
             raise DbnkitError(f"A Gaussian needs cases of {self.shape[-1]} dimensions.")
+        cases, rows = np.arange(count), self.rows(parents, count)
+        self.add_statistics(total, values, _inputs(parents, count), cases, rows, shares)
+        return total
+
+    def add_statistics(
+        self,
+        total: Floats,
+        values: Array,
+        inputs: Array,
+        cases: Integers,
+        rows: Integers,
+        weights: Floats,
+    ) -> None:
+        """Add the statistics of weighted pairs of a case and a row, about the present mean."""
+        total = total.reshape(self._statistics_shape)
         if self.plain:
-            values, weights = np.ascontiguousarray(values), np.array(weights, dtype=np.float64)
-            normal.add_moments(total, self.row_means.copy(), values, cases, rows, weights)
-            return total
+            values = np.ascontiguousarray(values)
+            normal.add_moments(total, self.row_means, values, cases, rows, weights)
+            return
         present = ~np.isnan(values).all(axis=1)[cases]
         cases, rows, weights = cases[present], rows[present], weights[present]
         size = self.shape[-1]
         for row, members in normal.groups(rows):
             given, shares = inputs[cases[members]], weights[members]
             residuals = self._residuals(row, values[cases[members]], given)
-            total[row, -size:, -size:] = normal.complete(residuals, self._covariance(row), shares)
+            total[row, -size:, -size:] += normal.complete(residuals, self._covariance(row), shares)
             vectors = np.column_stack([np.ones(len(members)), given, residuals])
             total[row] += (vectors.T * shares) @ vectors
-        return total
 
     def occupancy(self, statistics: Floats) -> Floats:
         """How many cases each combination of the discrete parents has."""

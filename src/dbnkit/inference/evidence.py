@@ -1,0 +1,164 @@
+"""The factors whose values follow the data from step to step: Gaussians and soft evidence."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from dbnkit.data.variable import Variable
+from dbnkit.distributions.gaussian import Gaussian
+from dbnkit.distributions.normal import LOG_TWO_PI, groups
+from dbnkit.inference.batches import Batch
+from dbnkit.inference.factors import Factor
+from dbnkit.inference.simd import LANES
+from dbnkit.network.network import Network
+from dbnkit.runtime.arrays import Array, Floats, Integers
+from dbnkit.structure.node import Node
+
+
+class Uses(NamedTuple):
+    """The posterior of some of a factor's scores at some steps."""
+
+    steps: Integers
+    keys: Integers
+    weights: Floats
+
+    def take(self, chosen: Array) -> "Uses":
+        return Uses(self.steps[chosen], self.keys[chosen], self.weights[chosen])
+
+
+class Scorer(NamedTuple):
+    """One factor, with the `width` columns from `column` of each step's values.
+
+    If it is `direct`, those hold the observation, and the kernel scores only the Gaussians that it
+    needs, from their packed rows at `base`. Otherwise they hold every score.
+    """
+
+    factor: Factor
+    gaussians: Sequence[Gaussian]
+    inputs: Sequence[Sequence[Node]]
+    direct: bool
+    column: int
+    width: int
+    base: int
+
+    def fill(self, values: Floats, batch: Batch) -> None:
+        own = values[:, self.column : self.column + self.width]
+        if not self.gaussians:
+            with np.errstate(divide="ignore"):
+                np.log(batch.soft[self.factor.name], out=own)
+            return
+        observed = batch.vectors[self.factor.child]
+        if self.direct:
+            own[:, : observed.shape[1]], own[:, observed.shape[1] :] = observed, 0
+            return
+        last = np.inf if self.factor.stop is None else self.factor.stop
+        steps = np.flatnonzero((batch.positions >= self.factor.first) & (batch.positions < last))
+        governed = np.asarray(observed[steps], dtype=np.float64)
+        scores = []
+        for index, gaussian in enumerate(self.gaussians):
+            inputs = self._inputs(index, batch)[steps]
+            rows = range(len(gaussian.row_means))
+            scores += [gaussian.row_log_prob(row, governed, inputs) for row in rows]
+        own[steps] = np.transpose(scores)
+
+    def add_statistics(self, batch: Batch, uses: Uses, total: Floats | None) -> Floats:
+        ends = np.cumsum([gaussian.statistics_size for gaussian in self.gaussians])
+        total = np.zeros(ends[-1]) if total is None else total
+        parts, observed = np.split(total, ends[:-1]), batch.vectors[self.factor.child]
+        for index, own in self._by_gaussian(uses):
+            inputs = self._inputs(index, batch)
+            self.gaussians[index].add_statistics(parts[index], observed, inputs, *own)
+        return total
+
+    def add_expectations(self, batch: Batch, uses: Uses, means: Floats) -> None:
+        """Add the share of these uses to the means of the steps at which a value is missing."""
+        observed = batch.vectors[self.factor.child]
+        missing = np.isnan(observed[uses.steps]).any(axis=1)
+        for index, own in self._by_gaussian(uses.take(missing)):
+            inputs = self._inputs(index, batch)
+            for row, chosen in groups(own.keys):
+                steps = own.steps[chosen]
+                expected = self.gaussians[index].row_expectation(
+                    row, observed[steps], inputs[steps]
+                )
+                means[steps] += own.weights[chosen, None] * expected
+
+    def _by_gaussian(self, uses: Uses) -> Iterator[tuple[int, Uses]]:
+        if len(self.gaussians) == 1:
+            yield 0, uses
+            return
+        start = 0
+        for index, gaussian in enumerate(self.gaussians):
+            stop = start + len(gaussian.row_means)
+            own = uses.take((uses.keys >= start) & (uses.keys < stop))
+            yield index, own._replace(keys=own.keys - start)
+            start = stop
+
+    def _inputs(self, index: int, batch: Batch) -> Array:
+        columns = (batch.vectors[node] for node in self.inputs[index])
+        return np.hstack([np.empty((batch.size, 0)), *columns])
+
+
+class Evidence(NamedTuple):
+    """The scorers by the number of their table, and the packed rows of the direct ones."""
+
+    scorers: Mapping[int, Scorer]
+    packed: Floats
+    width: int
+
+    @classmethod
+    def of(cls, tables: Mapping[int, Factor], network: Network) -> Self:
+        scorers: dict[Factor, Scorer] = {}
+        packed, column = [np.empty(0)], 0
+        for factor in dict.fromkeys(tables.values()):
+            gaussians = [each for each in factor.leaves_in(network) if isinstance(each, Gaussian)]
+            inputs = [continuous(each.parents, network.variables) for each in gaussians]
+            variable, base = network.variables[factor.name], sum(map(len, packed))
+            direct = bool(gaussians) and all(each.plain for each in gaussians)
+            if direct:
+                width = -(-variable.dimensions // LANES) * LANES
+                packed += [_packed(each, width) for each in gaussians]
+            else:
+                width = sum(len(each.row_means) for each in gaussians) or variable.size
+            scorers[factor] = Scorer(factor, gaussians, inputs, direct, column, width, base)
+            column += width
+        by_table = {table: scorers[factor] for table, factor in tables.items()}
+        return cls(by_table, np.concatenate(packed), column)
+
+    @property
+    def distinct(self) -> list[Scorer]:
+        """Each factor's scorer once, though several phases may have a table for it."""
+        return list({scorer.column: scorer for scorer in self.scorers.values()}.values())
+
+    def values(self, batch: Batch) -> Floats:
+        """A row for each step, as the scorers lay it out."""
+        values = np.empty((batch.size, self.width))
+        for scorer in self.distinct:
+            scorer.fill(values, batch)
+        return values
+
+    def uses(self, listed: Array, weights: Floats) -> Iterator[tuple[Scorer, Uses]]:
+        """The backward pass's list, by factor."""
+        uses, distinct = Uses(listed[1], listed[2], weights), self.distinct
+        if len(distinct) == 1:
+            yield distinct[0], uses
+            return
+        columns = np.zeros(max(self.scorers, default=0) + 1, dtype=np.int64)
+        columns[list(self.scorers)] = [scorer.column for scorer in self.scorers.values()]
+        by_column = {scorer.column: scorer for scorer in distinct}
+        for column, chosen in groups(columns[listed[0]]):
+            yield by_column[column], uses.take(chosen)
+
+
+def continuous(nodes: Sequence[Node], variables: Mapping[str, Variable]) -> list[Node]:
+    return [node for node in nodes if not variables[node.name].discrete]
+
+
+def _packed(gaussian: Gaussian, width: int) -> Floats:
+    """For each row: the mean, half the precision, and the log of the density at the mean."""
+    count, size = gaussian.row_means.shape
+    rows = np.zeros((count, 2 * width + LANES))
+    rows[:, :size], rows[:, width : width + size] = gaussian.row_means, 0.5 / gaussian.row_variances
+    rows[:, 2 * width] = -0.5 * (np.log(gaussian.row_variances).sum(axis=1) + size * LOG_TWO_PI)
+    return rows.ravel()

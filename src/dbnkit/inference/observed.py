@@ -1,0 +1,109 @@
+"""What the data holds of each variable, and the likelihood of the families that it holds whole."""
+
+from collections.abc import Iterable
+from functools import cached_property, partial
+
+import attrs
+import numpy as np
+
+from dbnkit.data.cases import Cases
+from dbnkit.data.dataset import Dataset
+from dbnkit.data.variable import MISSING
+from dbnkit.distributions.input import Input
+from dbnkit.distributions.switching import empty_column
+from dbnkit.inference.factors import members
+from dbnkit.network.network import Network
+from dbnkit.runtime.arrays import Floats
+from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.workers import Workers, parallel_map
+
+
+@attrs.define(slots=False)
+class Coverage:
+    """Which of a network's variables a dataset has, lacks or has in part."""
+
+    network: Network
+    given: Dataset
+    _gaps: dict[str, bool] = attrs.field(factory=dict, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        for name, distribution in self.network.distributions.items():
+            if isinstance(distribution, Input) and self.has_gaps(name):
+                raise DbnkitError(
+                    f"'{name}' is an input, which the network does not model, but {self.given.source} "
+                    "lacks some of its values. Give them all."
+                )
+
+    @cached_property
+    def data(self) -> Dataset:
+        """The data, with a column of NaN for each continuous variable that it lacks."""
+        data = self.given
+        for name, variable in self.network.variables.items():
+            if not variable.discrete and name not in data.columns:
+                count = data.sequence_count if variable.static else data.step_count
+                data = data.with_column(variable, empty_column(variable, count))
+        return data
+
+    def has_gaps(self, name: str) -> bool:
+        """Whether any of the variable's values is unknown."""
+        if name not in self._gaps:
+            column = self.given.columns.get(name)
+            self._gaps[name] = column is None or bool(
+                (column == MISSING).any() if column.ndim == 1 else np.isnan(column.min())
+            )
+        return self._gaps[name]
+
+    @cached_property
+    def unknown(self) -> frozenset[str]:
+        """The discrete variables that must be summed over."""
+        discrete = (name for name, each in self.network.variables.items() if each.discrete)
+        return frozenset(filter(self.has_gaps, discrete))
+
+    @cached_property
+    def incomplete(self) -> list[str]:
+        """The variables whose family has a gap."""
+        families = {name: members(each, name) for name, each in self.network.distributions.items()}
+        return [
+            name
+            for name, family in families.items()
+            if family & self.unknown or any(map(self.has_gaps, family))
+        ]
+
+
+def observed_log_probs(
+    network: Network, data: Dataset, names: Iterable[str], workers: Workers
+) -> Floats:
+    """The log probability at each step of complete families; a static one counts at the first."""
+    total = np.zeros(data.step_count)
+    modelled = [name for name in names if not isinstance(network[name], Input)]
+    task = partial(_family_log_probs, network, data)
+    for logs in parallel_map(task, modelled, workers if len(modelled) > 1 else 1):
+        total += logs
+    return total
+
+
+def observed_weights(
+    network: Network, data: Dataset, unknown: frozenset[str], final: bool
+) -> Floats:
+    """The soft evidence and final weights of the variables that are known throughout."""
+    total = np.zeros(data.step_count)
+    with np.errstate(divide="ignore"):
+        for name in sorted(data.soft.keys() - unknown):
+            codes = data.columns[name]
+            where = data.offsets[:-1] if network.variables[name].static else slice(None)
+            total[where] += np.log(data.soft[name][np.arange(len(codes)), codes])
+        for name in sorted(network.final.keys() - unknown) if final else ():
+            codes, ends = data.columns[name], data.offsets[1:] - 1
+            codes = codes if network.variables[name].static else codes[ends]
+            total[ends] += np.log(network.final[name][codes])
+    return total
+
+
+def _family_log_probs(network: Network, data: Dataset, name: str) -> Floats:
+    logs = np.zeros(data.step_count)
+    for distribution, first, stop in network[name].stages():
+        cases = Cases(data, name, distribution.parents, first, stop)
+        where = data.offsets[:-1] if network.variables[name].static else cases.where
+        if len(cases.values):
+            logs[where] = distribution.log_prob(cases.values, cases.parents)
+    return logs

@@ -1,0 +1,105 @@
+"""A group of factors that share unknown variables, compiled for one dataset."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from dbnkit.data.dataset import Dataset
+from dbnkit.data.variable import MISSING
+from dbnkit.inference.batches import Batch, Context, spans_of, whole_batch
+from dbnkit.inference.evidence import continuous
+from dbnkit.inference.factors import Factor
+from dbnkit.inference.graph import Graph, least_arcs, too_large
+from dbnkit.inference.layout import Settings
+from dbnkit.inference.plan import Request, plan
+from dbnkit.inference.sweep import Goal, Job, Result, sweep
+from dbnkit.network.network import Network
+from dbnkit.runtime.arrays import Array, Mask
+from dbnkit.runtime.limits import MAX_COMPILED_ARCS
+from dbnkit.runtime.workers import Workers, parallel_map
+from dbnkit.structure.node import Node
+
+# A graph with more arcs than this is expanded only where the data leads.
+EAGER_ARCS = 2**23
+BATCHES = 16
+LEAST_BATCH_ARCS = 2**20
+MOST_BATCH_STEPS = 2**16
+
+
+class Part:
+    """Factors with their graph, and the labels of the variables that are wanted of them."""
+
+    def __init__(
+        self,
+        network: Network,
+        factors: list[Factor],
+        request: Request,
+        context_of: Callable[[tuple[Node, ...]], Context],
+        *,
+        pruned: bool,
+    ) -> None:
+        self.factors, self._variables = factors, network.variables
+        names = {factor.name for factor in factors}
+        unknown = {node.name for factor in factors for node in factor.unknown}
+        sizes = {name: self._variables[name].size for name in request.wanted if name in unknown}
+        starts = np.cumsum([0, *sizes.values()]).tolist()
+        self.labels = {name: slice(*starts[at : at + 2]) for at, name in enumerate(sizes)}
+        self._owners = np.repeat(np.arange(len(sizes), dtype=np.int32), list(sizes.values()))
+        wanted = (self._variables[name] for name in request.wanted if name in names)
+        self._vectors = {each.name: each.dimensions for each in wanted if not each.discrete}
+
+        phases = plan(factors, request)
+        sparse = {each.name for each in factors if each.distribution and not each.dense}
+        dense = {name: self._variables[name].size for name in unknown - sparse}
+        hidden = {name: size for name, size in dense.items() if name not in request.partial}
+        arcs, largest = least_arcs(phases, hidden)
+        if arcs > MAX_COMPILED_ARCS and not (pruned and largest.target):
+            raise too_large(f"{arcs:,}" if arcs < 10**15 else f"1e{math.log10(arcs):.0f}", largest)
+        self.graph = Graph(
+            network, factors, phases, dict(zip(sizes, starts, strict=False)), context_of
+        )
+        if request.longest < math.inf and least_arcs(phases, dense)[0] <= EAGER_ARCS:
+            self.graph.explore(request.longest, EAGER_ARCS)
+
+    def batch(self, data: Dataset) -> Batch:
+        vectors = [
+            node
+            for factor in self.factors
+            if factor.distribution is not None
+            for node in continuous([*factor.distribution.parents, factor.child], self._variables)
+        ]
+        soft = (factor.name for factor in self.factors if factor.distribution is None)
+        statics = {name: self._variables[name].static for name in soft}
+        return whole_batch(data, self.graph.contexts.values(), dict.fromkeys(vectors), statics)
+
+    def job(self, settings: Settings, goal: Goal) -> Job:
+        graph = self.graph
+        sizes = (len(graph.stops), graph.weights.cell_count)
+        return Job(
+            graph.circuit, graph.evidence, settings, goal, *sizes, self._owners, self._vectors
+        )
+
+    def values(self, result: Result) -> dict[str, Array]:
+        """The posteriors, codes or means that a result holds."""
+        findings, values = result.findings, dict(result.means)
+        for index, (name, labels) in enumerate(self.labels.items()):
+            if len(findings.marginals):
+                values[name] = findings.marginals[:, labels]
+            elif len(findings.path):
+                values[name] = np.maximum(findings.path[:, index] - labels.start, MISSING)
+        return values
+
+    def run(
+        self, data: Dataset, settings: Settings, goal: Goal, workers: Workers, kept: Mask | None
+    ) -> Iterator[tuple[Batch, Result]]:
+        """The results for all sequences, or those that are `kept`, a batch at a time."""
+        graph, whole = self.graph, self.batch(data)
+        steps = max(data.step_count // BATCHES, LEAST_BATCH_ARCS // graph.size, 1)
+        spans = spans_of(data, min(steps, MOST_BATCH_STEPS), kept)
+        batches = [whole.cut(*span) for span in spans]
+        # A graph that is still growing cannot be shared.
+        task = partial(sweep, self.job(settings, goal), None if graph.complete else graph)
+        spread = graph.complete and len(batches) > 1
+        return zip(batches, parallel_map(task, batches, workers if spread else 1), strict=True)

@@ -1,0 +1,250 @@
+"""Questions that a network answers about data."""
+
+import warnings
+from collections.abc import Iterable
+
+import attrs
+import numpy as np
+
+from dbnkit.data.conform import SEQUENCE, conform
+from dbnkit.data.dataset import Dataset
+from dbnkit.data.layout import Layout
+from dbnkit.data.read import DataSource
+from dbnkit.data.variable import code_type
+from dbnkit.distributions.switching import empty_column
+from dbnkit.inference.engine import Answer, Engine, checked_names
+from dbnkit.network.network import Network
+from dbnkit.runtime.arrays import Array, Floats
+from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, listing
+from dbnkit.runtime.limits import MAX_TABLE_CELLS
+from dbnkit.runtime.workers import Workers
+
+
+class Paths(dict[str, Array]):
+    """The labels of each variable on the best paths.
+
+    `codes` has their positions among the states, and `log_probs` each sequence's log probability
+    together with its path. An impossible sequence has the label None and minus infinity.
+    """
+
+    def __init__(self, network: Network, answer: Answer) -> None:
+        variables = network.variables
+        self.codes = {name: each for name, each in answer.values.items() if each.ndim == 1}
+        self.log_probs = answer.log_probs
+        labels = {name: variables[name].decode(codes) for name, codes in self.codes.items()}
+        super().__init__(answer.values | labels)
+
+
+def log_likelihood(
+    network: Network,
+    data: DataSource,
+    *,
+    beam: float | None = None,
+    scale: float = 1.0,
+    workers: Workers = None,
+) -> float:
+    """The log probability of the data, with all that is hidden or missing summed out.
+
+    With a `beam`, states more than so many nats below the best are dropped at each step. `scale`
+    multiplies the log-likelihood of the observations given the hidden state.
+    """
+    logs = sequence_log_likelihoods(network, data, beam=beam, scale=scale, workers=workers)
+    return float(logs.sum())
+
+
+def sequence_log_likelihoods(
+    network: Network,
+    data: DataSource,
+    *,
+    beam: float | None = None,
+    scale: float = 1.0,
+    workers: Workers = None,
+) -> Floats:
+    """The log probability of each sequence."""
+    engine = Engine(network, conformed(network, data), beam=beam, scale=scale)
+    logs = engine.log_likelihoods(network, workers)
+    _name_impossible(engine.data, logs, beam)
+    return logs
+
+
+def step_log_probs(
+    network: Network,
+    data: DataSource,
+    *,
+    beam: float | None = None,
+    scale: float = 1.0,
+    workers: Workers = None,
+) -> Floats:
+    """The log probability of each step given the earlier ones; they add up to the likelihood.
+
+    Static variables count at a sequence's first step, and the final weights at its last.
+    """
+    engine = Engine(network, conformed(network, data), beam=beam, scale=scale)
+    logs = engine.step_log_probs(network, workers)
+    _name_impossible(engine.data, logs, beam)
+    return logs
+
+
+def filter(
+    network: Network,
+    data: DataSource,
+    variables: Iterable[str] | None = None,
+    *,
+    beam: float | None = None,
+    scale: float = 1.0,
+    workers: Workers = None,
+) -> dict[str, Array]:
+    """Each variable's distribution at each step, given that step and the earlier ones only.
+
+    An array is `(steps, states)`, or the mean `(steps, dimensions)` of a continuous variable. The
+    default `variables` are those with hidden or missing values.
+    """
+    engine = Engine(network, conformed(network, data), variables=variables, beam=beam, scale=scale)
+    return _checked(engine, engine.filter(network, workers), beam).values
+
+
+def smooth(
+    network: Network,
+    data: DataSource,
+    variables: Iterable[str] | None = None,
+    *,
+    beam: float | None = None,
+    scale: float = 1.0,
+    workers: Workers = None,
+) -> dict[str, Array]:
+    """Each variable's distribution at each step, given its whole sequence.
+
+    The arrays are those of `filter`, except that a static variable has a row for each sequence.
+    """
+    engine = Engine(network, conformed(network, data), variables=variables, beam=beam, scale=scale)
+    return _checked(engine, engine.smooth(network, workers), beam).values
+
+
+def viterbi(
+    network: Network,
+    data: DataSource,
+    variables: Iterable[str] | None = None,
+    *,
+    summed: Iterable[str] = (),
+    beam: float | None = None,
+    max_active: int | None = None,
+    scale: float = 1.0,
+    workers: Workers = None,
+) -> Paths:
+    """The likeliest joint values of all hidden and missing discrete cells, as labels.
+
+    Variables in `summed`, such as a mixture's component, are summed out instead. Asking for fewer
+    `variables` does not change the path. `max_active` caps the states that a beam keeps.
+    """
+    engine = Engine(
+        network,
+        conformed(network, data),
+        variables=variables,
+        summed=summed,
+        beam=beam,
+        max_active=max_active,
+        scale=scale,
+    )
+    return Paths(network, _checked(engine, engine.viterbi(network, workers), beam))
+
+
+def forecast(
+    network: Network,
+    data: DataSource,
+    variables: Iterable[str] | None = None,
+    *,
+    steps: int = 1,
+    beam: float | None = None,
+    workers: Workers = None,
+) -> dict[str, Array]:
+    """Each variable's distribution at each of the next `steps` steps after each sequence.
+
+    The arrays are as `filter` gives them, with `steps` rows for each sequence in turn. The default
+    `variables` are all the temporal ones.
+    """
+    dataset = conformed(network, data)
+    if (
+        not isinstance(steps, int | np.integer)
+        or not 0 < steps <= MAX_TABLE_CELLS // dataset.sequence_count
+    ):
+        raise DbnkitError(f"Cannot forecast {steps!r} steps. Give a modest whole number, from 1.")
+    temporal = [name for name, each in network.variables.items() if not each.static]
+    wanted = temporal if variables is None else checked_names(network, variables)
+    longer = _extended(network, dataset, steps)
+    future = (longer.offsets[1:, None] - np.arange(steps, 0, -1)).ravel()
+    engine = Engine(network, longer, variables=wanted, beam=beam)
+    found = _checked(engine, engine.filter(network, workers), beam).values
+    return {name: values[future] for name, values in found.items()}
+
+
+def complete(
+    network: Network,
+    data: DataSource,
+    *,
+    seed: int = 0,
+    beam: float | None = None,
+    workers: Workers = None,
+) -> Dataset:
+    """The data with its hidden and missing discrete cells drawn jointly from their posterior."""
+    dataset = conformed(network, data)
+    discrete = [name for name, each in network.variables.items() if each.discrete]
+    engine = Engine(network, dataset, variables=discrete, beam=beam)
+    answer = engine.draw(network, seed, workers)
+    _name_impossible(dataset, answer.log_probs, beam)
+    for name, codes in answer.values.items():
+        variable, given = network.variables[name], dataset.columns.get(name)
+        codes = codes if given is None else np.where(codes < 0, given, codes)
+        dataset = dataset.with_column(variable, codes.astype(code_type(variable.size)))
+    return attrs.evolve(dataset, soft={})
+
+
+def conformed(network: Network, data: DataSource) -> Dataset:
+    """The data in the network's terms. A table is read as the network's training data was."""
+    network.require_parameters()
+    if isinstance(data, Dataset) and not data.variables and not data.soft:
+        return data
+    layout = network.layout
+    if layout is None and network.structure.lags and "word" not in network.variables:
+        layout = Layout(sequence=SEQUENCE)
+    return conform(data, network.variables, layout)
+
+
+def _extended(network: Network, data: Dataset, steps: int) -> Dataset:
+    """The data with so many empty steps after each sequence."""
+    offsets = data.offsets + steps * np.arange(len(data.offsets))
+    past = np.repeat(offsets[:-1], data.lengths) + data.positions
+
+    def padded(name: str, values: Array, blank: Array) -> Array:
+        if network.variables[name].static:
+            return values
+        longer = np.repeat(blank.astype(values.dtype), offsets[-1], axis=0)
+        longer[past] = values
+        return longer
+
+    columns = {
+        name: padded(name, column, empty_column(data.variables[name], 1))
+        for name, column in data.columns.items()
+    }
+    soft = {name: padded(name, each, np.ones_like(each[:1])) for name, each in data.soft.items()}
+    return attrs.evolve(data, columns=columns, offsets=offsets, soft=soft, times=None, rows=None)
+
+
+def _checked(engine: Engine, answer: Answer, beam: float | None) -> Answer:
+    _name_impossible(engine.data, answer.log_probs, beam)
+    return answer
+
+
+def _name_impossible(data: Dataset, logs: Floats, beam: float | None) -> None:
+    """Warn of the sequences whose log probability, or that of a step, is minus infinity."""
+    if logs.min() > -np.inf:
+        return
+    by_sequence = logs if len(logs) == data.sequence_count else logs[data.offsets[1:] - 1]
+    dead = np.flatnonzero(np.isneginf(by_sequence))
+    unit = "row" if data.layout.shape == "rows" else "sequence"
+    advice = "" if beam is None else " They may only have fallen out of the beam: widen it."
+    warnings.warn(
+        f"The network cannot produce {len(dead):,} of the {unit}s of {data.source} "
+        f"({listing(map(data.sequence_name, dead))}), which score minus infinity.{advice}",
+        DbnkitWarning,
+        stacklevel=3,
+    )

@@ -1,0 +1,109 @@
+"""Arithmetic that the compiler cannot vectorise from plain Python, as intrinsics for kernels."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from dbnkit.runtime.kernels import Function
+
+LANES = 4
+UNDERFLOW = -708.0
+
+_DOUBLE, _LONG = ir.DoubleType(), ir.IntType(64)
+_VECTOR = ir.VectorType(_DOUBLE, LANES)
+_FUSED = ("contract",)
+_LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.42860682030941723212e-6
+# Adding this leaves a small number's nearest integer in the lowest bits.
+_ROUNDER = 1.5 * 2**52
+_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+
+
+def lean_helper(function: Function) -> Function:
+    """A part of a lean kernel. It is pasted in, as passing tuples of arrays costs more than it."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options = {"_nrt": False, "error_model": "numpy", "fastmath": {"contract"}, **wrappers}
+    return cast(Function, numba.njit(forceinline=True, **options)(function))
+
+
+def _polynomial(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
+    result = _DOUBLE(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        result = builder.fadd(
+            builder.fmul(result, x, flags=_FUSED), _DOUBLE(coefficient), flags=_FUSED
+        )
+    return result
+
+
+def _exp(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    [x] = arguments
+    rounded = builder.fadd(builder.fmul(x, _DOUBLE(1 / math.log(2))), _DOUBLE(_ROUNDER))
+    power, rest = builder.fsub(rounded, _DOUBLE(_ROUNDER)), x
+    for part in (_LN2_HIGH, _LN2_LOW):
+        rest = builder.fsub(rest, builder.fmul(power, _DOUBLE(part), flags=_FUSED), flags=_FUSED)
+    series = _polynomial(builder, rest, [1 / math.factorial(order) for order in range(13)])
+    exponent = builder.shl(builder.bitcast(rounded, _LONG), _LONG(52))
+    result = builder.bitcast(builder.add(builder.bitcast(series, _LONG), exponent), _DOUBLE)
+    return builder.select(builder.fcmp_ordered(">", x, _DOUBLE(UNDERFLOW)), result, _DOUBLE(0))
+
+
+def _log(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    [x] = arguments
+    bits = builder.bitcast(x, _LONG)
+    power = builder.lshr(builder.sub(bits, _LONG(_SQRT_HALF_BITS)), _LONG(52))
+    mantissa = builder.bitcast(builder.sub(bits, builder.shl(power, _LONG(52))), _DOUBLE)
+    ratio = builder.fdiv(builder.fsub(mantissa, _DOUBLE(1)), builder.fadd(mantissa, _DOUBLE(1)))
+    series = _polynomial(builder, builder.fmul(ratio, ratio), [2 / k for k in range(1, 20, 2)])
+    whole = builder.sitofp(builder.trunc(power, ir.IntType(32)), _DOUBLE)
+    result = builder.fadd(builder.fmul(whole, _DOUBLE(math.log(2))), builder.fmul(ratio, series))
+    return builder.select(builder.fcmp_ordered(">", x, _DOUBLE(0)), result, _DOUBLE(-math.inf))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def exp_of_negative(typing: Any, x: Any) -> Any:
+    """`exp(x)` for x up to zero. Unlike the C library's, a loop over it is vectorised."""
+    return types.float64(types.float64), _exp
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def log_of_total(typing: Any, x: Any) -> Any:
+    """`log(x)`, where x is zero or at least one."""
+    return types.float64(types.float64), _log
+
+
+def _vector_at(context: Any, builder: Any, kind: Any, array: Any) -> Callable[[Any], Any]:
+    """Gives a pointer to the lanes at any index of the array's flat data."""
+    data = context.make_array(kind)(context, builder, array).data
+    return lambda index: builder.bitcast(builder.gep(data, [index]), _VECTOR.as_pointer())
+
+
+def _distance(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    point = _vector_at(context, builder, signature.args[0], arguments[0])
+    table = _vector_at(context, builder, signature.args[2], arguments[2])
+    _, point_start, _, row_start, width = arguments
+    total = cgutils.alloca_once_value(builder, _VECTOR([0.0] * LANES))
+    with cgutils.for_range_slice(builder, _LONG(0), width, _LONG(LANES)) as (index, _):
+        at = builder.add(row_start, index)
+        x = builder.load(point(builder.add(point_start, index)), align=8)
+        gap = builder.fsub(x, builder.load(table(at), align=8))
+        weighted = builder.fmul(gap, builder.load(table(builder.add(at, width)), align=8))
+        term = builder.fmul(gap, weighted, flags=_FUSED)
+        builder.store(builder.fadd(builder.load(total), term, flags=_FUSED), total)
+    a, b, c, d = (builder.extract_element(builder.load(total), _LONG(k)) for k in range(LANES))
+    return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def weighted_distance(
+    typing: Any, points: Any, point: Any, table: Any, row: Any, width: Any
+) -> Any:
+    """`sum(w * (x - m) ** 2)`: x starts at `point`, and m and then w at `row`, in flat arrays.
+
+    `width` is a multiple of LANES.
+    """
+    return types.float64(points, types.int64, table, types.int64, types.int64), _distance

@@ -1,0 +1,76 @@
+"""Every query against enumeration of the unrolled network."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from dbnkit.inference import part, queries, sweep
+from dbnkit.inference.engine import Engine
+from tests.enumeration import random_data, random_network, unroll
+
+pytestmark = pytest.mark.filterwarnings("ignore::dbnkit.runtime.errors.DbnkitWarning")
+CLOSE = {"atol": 1e-9, "rtol": 0}
+
+
+@pytest.fixture(params=range(60))
+def case(request, monkeypatch):
+    """A third of the cases expand their graph on demand, and half retrace from checkpoints."""
+    if request.param % 3 == 0:
+        monkeypatch.setattr(part, "EAGER_ARCS", 0)
+    if request.param % 2:
+        monkeypatch.setattr(sweep, "LONG_TAPE", 4)
+    rng = np.random.default_rng(request.param)
+    network = random_network(rng)
+    data = random_data(rng, network)
+    return network, data, [unroll(network, data, index) for index in range(data.sequence_count)]
+
+
+def discrete(network):
+    return [name for name, variable in network.variables.items() if variable.discrete]
+
+
+def test_queries_equal_enumeration(case):
+    check_likelihood_and_smoothing(*case)
+    check_filtering(*case)
+    check_best_paths(*case)
+    check_statistics(*case)
+
+
+def check_likelihood_and_smoothing(network, data, truths):
+    found = queries.sequence_log_likelihoods(network, data)
+    assert_allclose(found, [truth.log_likelihood for truth in truths], **CLOSE)
+    steps = queries.step_log_probs(network, data)
+    assert_allclose(np.add.reduceat(steps, data.offsets[:-1]), found, **CLOSE)
+    for name, marginals in queries.smooth(network, data, discrete(network)).items():
+        assert_allclose(marginals, np.vstack([truth.marginals(name) for truth in truths]), **CLOSE)
+
+
+def check_filtering(network, data, truths):
+    answer = Engine(network, data, variables=discrete(network)).filter(network)
+    for sequence, start in enumerate(data.offsets[:-1]):
+        for step in range(data.lengths[sequence]):
+            truth = unroll(network, data, sequence, steps=step + 1, final=False)
+            so_far = answer.log_probs[start : start + step + 1].sum()
+            assert_allclose(so_far, truth.log_likelihood, **CLOSE)
+            for name, marginals in answer.values.items():
+                assert_allclose(marginals[start + step], truth.marginals(name)[-1], **CLOSE)
+
+
+def check_best_paths(network, data, truths):
+    paths = queries.viterbi(network, data, discrete(network))
+    assert_allclose(paths.log_probs, [truth.log_joint.max() for truth in truths], **CLOSE)
+    for sequence, truth in enumerate(truths):
+        steps = slice(*data.offsets[sequence : sequence + 2])
+        codes = {
+            name: each[[sequence] if network.variable(name).static else steps]
+            for name, each in paths.codes.items()
+        }
+        assert_allclose(truth.log_prob_of(codes), truth.log_joint.max(), **CLOSE)
+
+
+def check_statistics(network, data, truths):
+    for name, stages in Engine(network, data).expect(network).statistics.items():
+        leaves = [leaf for each in network[name].stages() for leaf in each.distribution.leaves()]
+        if all(leaf.parameter_count for leaf in leaves):
+            expected = sum(np.concatenate(truth.statistics(name)) for truth in truths)
+            assert_allclose(np.concatenate(stages), expected, **CLOSE)
