@@ -21,7 +21,7 @@ from dbnkit.runtime.errors import DbnkitError, listing
 from dbnkit.runtime.progress import stage, tell
 from dbnkit.runtime.workers import Workers, parallel_map
 
-_STEPS_AT_ONCE = 10_000
+_STEPS_AT_ONCE = 4_000
 
 
 def word_log_probs(network: Network, data: DataSource, workers: Workers = None) -> Floats:
@@ -127,7 +127,8 @@ class _Query:
             {name: _carried_forward(passage.context[name], passage.groups) for name in lasting}
         )
         brief = [name for name in self.model.contexts if name not in lasting]
-        return self._summed(passage, [lasting, brief], MOST_COMBINATIONS)
+        unknown = [name for name in self.model.contexts if MISSING in passage.context[name]]
+        return self._summed(passage.expecting(unknown), [lasting, brief], MOST_COMBINATIONS)
 
     def _summed(self, passage: Passage, rounds: list[list[str]], room: int) -> _Answer:
         if not rounds:

@@ -16,7 +16,7 @@ def conform_text(model: WordModel, source: DataSource) -> Dataset:
     """The text with the model's codes and without derived variables. New labels are UNSEEN."""
     computed = {*model.derived, *[CACHE] * model.has_cache}
     variables = {n: each for n, each in model.network.variables.items() if n not in computed}
-    data = conform(source, variables, model.network.layout, unseen="back-off")
+    data = conform(source, variables, model.network.table_layout, unseen="back-off")
     words = data.columns[data.variable(WORD).name]
     if words.min() < 0:
         sentence = np.searchsorted(data.offsets, words.argmin(), "right") - 1

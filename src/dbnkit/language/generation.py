@@ -5,7 +5,6 @@ import numpy as np
 
 from dbnkit.data.arrays import offsets_from_lengths
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.layout import Layout
 from dbnkit.data.variable import END_CODE, START, WORD, code_type
 from dbnkit.distributions.smoothing.component import Recall
 from dbnkit.distributions.table import Table
@@ -28,7 +27,7 @@ def sample_sentences(
     model = WordModel(network)
     given = {name: label for name, label in (given or {}).items() if label not in (None, "")}
     model.encode_context(given)
-    layout = attrs.evolve(network.layout or Layout(text="text"), group=None)
+    layout = attrs.evolve(network.table_layout, group=None)
     network = attrs.evolve(network, layout=layout)
     if not model.has_cache:
         data = sample_dataset(network, n, given=given, seed=seed)

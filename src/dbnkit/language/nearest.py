@@ -6,7 +6,6 @@ import attrs
 import numpy as np
 
 from dbnkit.data.cases import Cases
-from dbnkit.data.layout import Layout
 from dbnkit.data.read import DataSource
 from dbnkit.data.variable import END_CODE, START, UNSEEN, WORD, Label
 from dbnkit.distributions.backoff import Backoff
@@ -76,8 +75,7 @@ def nearest_ngram(
         text = sample_sentences(network, _SENTENCES_TO_COUNT, given)
         parents = _earlier_words((order or max(3, longest_lag(model.memory) + 1)) - 1)
         word = Backoff(parents=parents).estimate(Cases(text, WORD, parents), Prior())
-    layout = network.layout or Layout(text="text")
-    return Network({WORD: word}, layout=layout)
+    return Network({WORD: word}, layout=network.table_layout)
 
 
 def perplexity_cost(

@@ -1,6 +1,6 @@
 """Sentences laid out for scoring, with the context that they are taken to have."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Self
 
@@ -9,16 +9,19 @@ import numpy as np
 
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import MISSING, UNSEEN, WORD
+from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import spans
 from dbnkit.distributions.smoothing.cache import CACHE, WINDOW, cache_column
 from dbnkit.distributions.smoothing.component import Recall
 from dbnkit.language.hypotheses import BEAM, MOST_EXACT, Hypotheses
+from dbnkit.language.settled import Settled
 from dbnkit.language.word_model import WordModel
 from dbnkit.runtime.arrays import Array, Floats, Integers, Mask
 from dbnkit.runtime.workers import Workers
 from dbnkit.structure.node import Node
 
 _BRANCHES_AT_ONCE = 1 << 22
+_MOST_SETTLED_STEPS = 200_000
 
 
 @attrs.frozen(eq=False)
@@ -33,20 +36,21 @@ class Passage:
     columns: Mapping[Node, Array]
     """Each step's word and factors, and the word's parents."""
     recall: Recall | None
+    settled: Settled | None = None
 
     @classmethod
     def of(cls, model: WordModel, data: Dataset) -> Self:
         """All the sentences of a dataset that has the model's codes."""
         variables = model.network.variables
         context = {
-            name: _column(model, data, name)
+            name: _codes(model, data, name)
             for name, variable in variables.items()
             if variable.static and variable.discrete
         }
         words = data.columns[WORD]
         for name in model.ancestry:
             derived = model.derived.get(name)
-            column = _column(model, data, name) if derived is None else derived[words]
+            column = _codes(model, data, name) if derived is None else derived[words]
             data = data.with_column(variables[name], column)
         nodes = [Node(WORD), *map(Node, model.factors), *model.ancestry[WORD]]
         columns = {node: data.aligned(node) for node in nodes if node.name in model.ancestry}
@@ -82,12 +86,25 @@ class Passage:
             context={name: codes[sentences] for name, codes in self.context.items()},
             columns={node: column[steps] for node, column in self.columns.items()},
             recall=self._recall_at(steps),
+            settled=self.settled and self.settled.take(steps),
         )
 
     def with_context(self, context: Mapping[str, Array]) -> Self:
         return attrs.evolve(self, context={**self.context, **context})
 
-    def lacks_factors(self) -> Mask:
+    def expecting(self, varying: Collection[str]) -> Self:
+        """A copy that is quicker to score again and again as only these contexts change."""
+        word = self.model.network[WORD]
+        mixed = isinstance(word, Backoff) and word.gate is not None and word.initial is None
+        if not mixed or self.offsets[-1] > _MOST_SETTLED_STEPS or self._lacks_factors().all():
+            return self
+        assert isinstance(word, Backoff)
+        words = self.columns[Node(WORD)]
+        return attrs.evolve(
+            self, settled=Settled.of(word, varying, words, self._column, self.recall)
+        )
+
+    def _lacks_factors(self) -> Mask:
         """Which sentences have a factor to sum out."""
         lacking = np.full(len(self), bool(self.model.own_factors))
         for name in self.model.factors:
@@ -97,7 +114,7 @@ class Passage:
 
     def log_probs(self, workers: Workers = 1) -> Floats:
         """Each word's log probability, given the past and the context as it stands."""
-        if not self.model.factors or not (lacking := self.lacks_factors()).any():
+        if not self.model.factors or not (lacking := self._lacks_factors()).any():
             return self._looked_up(workers)
         result = np.empty(self.offsets[-1])
         if len(whole := np.flatnonzero(~lacking)):
@@ -116,17 +133,19 @@ class Passage:
         forgotten = max(stops[0] - WINDOW, 0)
         return Recall(self.recall.words[forgotten : stops[-1]], stops - forgotten)
 
+    def _column(self, node: Node) -> Array:
+        if node in self.columns:
+            return self.columns[node]
+        return np.repeat(self.context[node.name], self.lengths)
+
+    def _positions(self) -> Integers:
+        return np.arange(self.offsets[-1]) - np.repeat(self.offsets[:-1], self.lengths)
+
     def _looked_up(self, workers: Workers) -> Floats:
-        def column(node: Node) -> Array:
-            if node in self.columns:
-                return self.columns[node]
-            return np.repeat(self.context[node.name], self.lengths)
-
-        def positions() -> Integers:
-            return np.arange(self.offsets[-1]) - np.repeat(self.offsets[:-1], self.lengths)
-
         words = self.columns[Node(WORD)]
-        return self.model.log_prob(WORD, words, column, positions, self.recall, workers)
+        if self.settled is not None:
+            return self.settled.log_probs(words, self._column, self.recall)
+        return self.model.log_prob(WORD, words, self._column, self._positions, self.recall, workers)
 
     def _followed(self) -> Floats:
         result = np.empty(self.offsets[-1])
@@ -145,7 +164,7 @@ class Passage:
         return result
 
 
-def _column(model: WordModel, data: Dataset, name: str) -> Array:
+def _codes(model: WordModel, data: Dataset, name: str) -> Array:
     """A variable's codes. A new label is missing, unless the word can back off from it."""
     static = model.network.variable(name).static
     if name not in data.columns:
