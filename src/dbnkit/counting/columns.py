@@ -33,6 +33,7 @@ class Columns:
         stop: int | None = None,
         *,
         inputs: Iterable[str] = (),
+        summaries: Iterable[str] = (),
         workers: Workers = 1,
     ) -> None:
         self.data, self.first, self.stop, self.workers = data, first, stop, workers
@@ -45,6 +46,7 @@ class Columns:
             lags=lags,
             word=WORD if has_words(data) else None,
             inputs=frozenset(inputs),
+            summaries=frozenset(summaries),
         )
         self._columns: dict[tuple[int, Level], Array] = {}
 

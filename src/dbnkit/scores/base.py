@@ -1,5 +1,6 @@
 """What every score is: a sum over families, each cached."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
@@ -46,6 +47,10 @@ class FamilyScore(ABC):
         for node in np.flatnonzero(wanted).tolist():
             scores[node] = self(child, toggled(parents, node))
         return scores
+
+    def ceiling(self, child: int, parents: Parents, others: Parents) -> float:
+        """A score that no family of `parents` and one or more of the `others` exceeds."""
+        return math.inf
 
     def remember(self, child: int, parents: Parents, score: float) -> None:
         """Keep a family's score that was found on the way to others."""

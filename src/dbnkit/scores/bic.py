@@ -3,6 +3,7 @@
 import math
 from functools import cached_property
 
+from dbnkit.distributions.base import Distribution
 from dbnkit.runtime.arrays import Floats, Mask
 from dbnkit.scores.base import FamilyScore
 from dbnkit.scores.counted import CountScore, Numbers
@@ -28,6 +29,14 @@ class Bic(CountScore):
         if self.columns.sizes[child]:
             return super().neighbours(child, parents, wanted)
         return self._gaussian.neighbours(child, parents, wanted)
+
+    def ceiling(self, child: int, parents: Parents, others: Parents) -> float:
+        if self.columns.sizes[child]:
+            return super().ceiling(child, parents, others)
+        return self._gaussian.ceiling(child, parents, others)
+
+    def distribution(self, child: int, parents: Parents) -> Distribution | None:
+        return None if self.columns.sizes[child] else self._gaussian.distribution(child, parents)
 
     @cached_property
     def _gaussian(self) -> FamilyScore:

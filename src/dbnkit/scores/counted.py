@@ -73,6 +73,21 @@ class CountScore(FamilyScore):
         every[packed.nodes] = scores
         return every
 
+    def ceiling(self, child: int, parents: Parents, others: Parents) -> float:
+        columns, level = self.columns, self.columns.level(child, parents)
+        states = columns.sizes[child]
+        if level != columns.level(child, others + parents):
+            return math.inf
+        fullest = columns.sparse_counts(child, parents + others)
+        best = summed_terms(fullest.counts, 0.0, N_LOG_N) - summed_terms(
+            fullest.totals, 0.0, N_LOG_N
+        )
+        least = self._configurations(parents) * min(columns.sizes[other] for other in others)
+        if self.pseudo_count(least, states):
+            # A cell's first case has at most an even chance, and more parents only add cells.
+            best = min(best, -len(columns.sparse_counts(child, parents).counts) * math.log(states))
+        return best - self.penalty(least, states, columns.case_count(level), len(parents) + 1.0)
+
     def _configurations(self, parents: Parents) -> float:
         return math.prod([self.columns.sizes[parent] for parent in parents], start=1.0)
 

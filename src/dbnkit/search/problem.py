@@ -57,7 +57,7 @@ class Problem:
         if key not in self._gains:
             wanted = self.rules.changeable(child, parents)
             if frugal:
-                wanted &= ~self.costly[child]
+                wanted &= ~self.costly[child] & (not self.is_costly(child, parents))
             if len(self._gains) * len(wanted) > _CACHED_GAINS:
                 self._gains.clear()
             self._gains[key] = self._compute_gains(child, parents, wanted)
@@ -65,12 +65,11 @@ class Problem:
 
     @cached_property
     def costly(self) -> Mask:
-        """The arcs that are slow to score. All those into a child that requires one are."""
-        costly = np.array([self.score.costly(child) for child in range(self.size)])
-        for child, parents in enumerate(self.rules.required):
-            if parents and costly[child, list(parents)].any():
-                costly[child] = True
-        return costly
+        """The arcs that make a family slow to score."""
+        return np.array([self.score.costly(child) for child in range(self.size)])
+
+    def is_costly(self, child: int, parents: Parents) -> bool:
+        return any(self.costly[child, parent] for parent in parents)
 
     @cached_property
     def tolerance(self) -> float:

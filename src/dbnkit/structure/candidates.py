@@ -37,6 +37,8 @@ class Candidates:
     """The variable that holds a text's words, if there is one."""
     inputs: frozenset[str] = frozenset()
     """Variables derived from the word, whose earlier values may be its parents."""
+    summaries: frozenset[str] = frozenset()
+    """The inputs that hold only what came before, so that their present value is the parent."""
 
     @cached_property
     def nodes(self) -> tuple[Node, ...]:

@@ -138,7 +138,9 @@ def _possible(candidates: Candidates) -> Mask:
     if candidates.inputs:
         inputs = _having(candidates, candidates.inputs)[:count]
         possible[inputs] = False
-        possible[:, :count][:, inputs] = False
+        present = np.arange(len(candidates.nodes)) < count
+        wrong_step = present != _having(candidates, candidates.summaries)
+        possible[:, _having(candidates, candidates.inputs) & wrong_step] = False
     return possible
 
 

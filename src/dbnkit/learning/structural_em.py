@@ -1,0 +1,147 @@
+"""Structural EM: searching data whose missing cells and hidden variables are drawn, in rounds."""
+
+from collections.abc import Iterable
+
+import attrs
+import numpy as np
+
+from dbnkit.counting.columns import has_words
+from dbnkit.data.dataset import Dataset
+from dbnkit.data.variable import Variable, as_states, code_type
+from dbnkit.learning.families import ESS, network_to_fit
+from dbnkit.learning.fit import fit
+from dbnkit.learning.gibbs import Gaps, filled_at_random, find_gaps, redrawn
+from dbnkit.learning.options import Options
+from dbnkit.learning.slices import Job, find_structure, transition_problem
+from dbnkit.network.network import Network
+from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.progress import stage
+from dbnkit.search.problem import Problem, ancestors
+from dbnkit.structure.candidates import toggled
+from dbnkit.structure.structure import Structure
+
+LEAST_ROUNDS, MOST_ROUNDS = 5, 12
+SWEEPS = 3
+EM_ITERATIONS = 30
+
+
+def completed(data: Dataset, options: Options, job: Job) -> Dataset:
+    """The data with a column for each hidden variable, and no empty cell.
+
+    The values are one draw from their posterior, under a network that was learned along with them.
+    """
+    if has_words(data):
+        return _with_completed_context(data, options, job)
+    rng, gaps = np.random.default_rng(options.seed), find_gaps(data)
+    hidden = _hidden_variables(data, options)
+    filled = filled_at_random(data, gaps, rng)
+    if hidden:
+        filled = _first_draw(filled, hidden, options)
+    quick = attrs.evolve(options, search="auto", search_settings={"patience": 1})
+    seen: list[Structure] = []
+    with stage("Learning with missing values", MOST_ROUNDS) as advance:
+        while len(seen) < MOST_ROUNDS:
+            found = find_structure(transition_problem(filled, quick), quick, job, f"{len(seen)}")
+            blank = network_to_fit(found.structure, found.problem.score)
+            filled = _next_draw(blank, filled, gaps, hidden, options, rng)
+            advance(1)
+            settled = len(seen) + 1 >= LEAST_ROUNDS and found.structure.arcs == seen[-1].arcs
+            if settled or not job.finished:
+                break
+            seen.append(found.structure)
+    return filled
+
+
+def completed_under(blank: Network, data: Dataset, options: Options) -> Dataset:
+    """The data with its empty cells drawn under a given structure."""
+    rng, gaps = np.random.default_rng(options.seed), find_gaps(data)
+    filled = filled_at_random(data, gaps, rng)
+    for _ in range(MOST_ROUNDS):
+        filled = _next_draw(blank, filled, gaps, [], options, rng)
+    return filled
+
+
+def without(data: Dataset, names: Iterable[str]) -> Dataset:
+    dropped = set(names)
+    return data.select(name for name in data.variables if name not in dropped)
+
+
+def _with_completed_context(data: Dataset, options: Options, job: Job) -> Dataset:
+    """The words say little of an empty cell for what it costs to ask, so the context decides."""
+    if options.hidden or options.hidden_static:
+        raise DbnkitError(
+            "Hidden variables cannot be searched for in a text. Write the network in a .toml file "
+            "and fit it."
+        )
+    context = data.select(name for name, each in data.variables.items() if each.static)
+    if not find_gaps(context):
+        return data
+    context = attrs.evolve(
+        context, layout=attrs.evolve(data.layout, text=None, sequence="sentence")
+    )
+    filled = completed(context, Options(seed=options.seed, workers=options.workers), job)
+    return attrs.evolve(data, columns={**data.columns, **filled.columns})
+
+
+def _hidden_variables(data: Dataset, options: Options) -> list[Variable]:
+    hidden = []
+    for static, declared in ((False, options.hidden), (True, options.hidden_static)):
+        for name, states in declared.items():
+            if name in data.variables or (static and name in options.hidden):
+                raise DbnkitError(
+                    f"There is a variable '{name}' already. Give the hidden one another name."
+                )
+            hidden.append(Variable(name, as_states(states), static=static))
+    return hidden
+
+
+def _first_draw(data: Dataset, hidden: list[Variable], options: Options) -> Dataset:
+    """Draw from a network in which the hidden variables explain all that they may."""
+    padded = data
+    for variable in hidden:
+        entries = data.sequence_count if variable.static else data.step_count
+        codes = np.arange(entries) % variable.size
+        padded = padded.with_column(variable, codes.astype(code_type(variable.size)))
+    start = _hidden_causes(transition_problem(padded, options), len(data.variables))
+    states = {variable.name: variable.labels for variable in hidden}
+    network = fit(start, data, states=states, ess=ESS, seed=options.seed, workers=options.workers)
+    return _with_hidden(network, data, options.seed)
+
+
+def _hidden_causes(problem: Problem, observed: int) -> Structure:
+    """The start, with each hidden variable the parent of its next value and of every column."""
+    candidates, graph = problem.candidates, list(problem.start)
+    for node, variable in enumerate(candidates.variable_of):
+        children = range(observed) if node < problem.size else [variable]
+        for child in children if variable >= observed else ():
+            acyclic = node >= problem.size or child not in ancestors(graph, node)
+            larger = toggled(graph[child], node)
+            if acyclic and node in larger and problem.rules.admits(child, larger):
+                graph[child] = larger
+    return Structure(candidates.families(tuple(graph)), static=candidates.static)
+
+
+def _next_draw(
+    blank: Network,
+    filled: Dataset,
+    gaps: Gaps,
+    hidden: list[Variable],
+    options: Options,
+    rng: np.random.Generator,
+) -> Dataset:
+    network = fit(blank, filled, ess=ESS, workers=options.workers)
+    if hidden:
+        observed = without(filled, (variable.name for variable in hidden))
+        network = fit(network, observed, ess=ESS, iterations=EM_ITERATIONS, workers=options.workers)
+        filled = _with_hidden(network, observed, int(rng.integers(2**31)))
+    return redrawn(network, filled, gaps, SWEEPS, rng)
+
+
+def _with_hidden(network: Network, observed: Dataset, seed: int) -> Dataset:
+    from dbnkit.inference.queries import complete
+
+    drawn = complete(network, observed, seed=seed)
+    for name in network:
+        if name not in observed.variables:
+            observed = observed.with_column(drawn.variables[name], drawn.columns[name])
+    return observed

@@ -1,0 +1,150 @@
+"""Learning a structure, and scoring one."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import attrs
+
+from dbnkit.counting.columns import has_words
+from dbnkit.data.conform import conform
+from dbnkit.data.dataset import Dataset
+from dbnkit.data.read import DataSource, as_dataset
+from dbnkit.data.variable import WORD
+from dbnkit.learning.gibbs import find_gaps
+from dbnkit.learning.options import Options
+from dbnkit.learning.scoring import Scores, score_complete
+from dbnkit.learning.slices import Found, Job, find_structure, transition_problem
+from dbnkit.network.network import Network
+from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, listing
+from dbnkit.runtime.progress import tell
+from dbnkit.runtime.workers import Workers, pooled
+from dbnkit.scores.base import FamilyScore
+from dbnkit.search.registry import make_search
+from dbnkit.structure.candidates import toggled
+from dbnkit.structure.equivalence import undecided_arcs
+from dbnkit.structure.history import History, SearchRecord
+from dbnkit.structure.structure import Structure
+
+
+class Learned(NamedTuple):
+    """A structure, and the score that chose it, whose data has no empty cells."""
+
+    structure: Structure
+    score: FamilyScore
+
+
+def learn_structure(data: DataSource, **options: Any) -> Structure:
+    """Learn the arcs, without parameters. The result's `history.search` says how that went.
+
+    `score` and `search` are names, both "auto" by default. `score_settings` and `search_settings`
+    hold their settings, and `ess` is that of "bde". `lags` is how many steps back a parent may
+    lie. `require` and `forbid` list arcs, as "a -> b" or ("a", "b"); `max_parents` limits every
+    family; `knowledge` says more. `hidden` and `hidden_static` map the names of variables that
+    the data lacks to their numbers of states.
+
+    Ctrl-C, or `time_limit` seconds, stops the search with the best structure so far. With a
+    `snapshot` file, the same call carries on from there. One `seed` gives one result, whatever
+    the `workers`.
+    """
+    chosen = Options(**options)
+    with pooled(chosen.workers) as pool:
+        return search_data(as_dataset(data), attrs.evolve(chosen, workers=pool)).structure
+
+
+def search_data(data: Dataset, options: Options) -> Learned:
+    make_search(options.search, **options.search_settings)  # A misspelling fails before any work.
+    job = Job(data, options)
+    if options.hidden or options.hidden_static or _has_gaps(data, options):
+        from dbnkit.learning.structural_em import completed
+
+        data = completed(data, options, job)
+    problem = transition_problem(data, options)
+    if options.lags is None and (lags := problem.candidates.lags):
+        tell(f"Looking for parents at lags up to {lags}.")
+    found = find_structure(problem, options, job, "structure")
+    if not job.finished:
+        warnings.warn(
+            "The search was stopped early. The structure is the best found so far.",
+            DbnkitWarning,
+            stacklevel=3,
+        )
+    history = History(search=_record(found, options, job.finished))
+    return Learned(attrs.evolve(found.structure, history=history), problem.score)
+
+
+def _has_gaps(data: Dataset, options: Options) -> bool:
+    return any(name not in options.inputs for name in find_gaps(data))
+
+
+def _record(found: Found, options: Options, finished: bool) -> SearchRecord:
+    structure, problem, run = found
+    columns, arc = problem.columns, problem.candidates.arc
+    whole = None if columns.first else problem.score
+    known = [
+        arc(parent, child)
+        for child, parents in enumerate(run.best)
+        for parent in parents
+        if parent in problem.rules.required[child]
+        or (parent < problem.size and not problem.rules.allowed[parent, child])
+    ]
+    return SearchRecord(
+        score_name=options.score,
+        search_name=options.search,
+        score=score_complete(structure, columns.data, options, whole).total,
+        trace=tuple(run.trace),
+        finished=finished,
+        undecided=tuple(undecided_arcs(structure, known)),
+        gain={
+            arc(parent, child): problem.score(child, parents)
+            - problem.score(child, toggled(parents, parent))
+            for child, parents in enumerate(run.best)
+            for parent in parents
+        },
+        confidence={arc(*pair): share for pair, share in run.confidence.items()},
+    )
+
+
+def score(
+    model: Structure | Network,
+    data: DataSource,
+    score: str = "auto",
+    *,
+    ess: float | None = None,
+    seed: int = 0,
+    workers: Workers = None,
+    **settings: Any,
+) -> Scores:
+    """The score of a structure, or of a network's, in all and by variable. Higher is better.
+
+    `ess` and any other `settings` are the score's own. Empty cells are drawn from their posterior.
+    """
+    if isinstance(model, Network):
+        structure, dataset = model.structure, conform(data, model.variables, model.table_layout)
+    else:
+        structure, dataset = model, as_dataset(data)
+    if lacking := [name for name in structure.parents if name not in dataset.variables]:
+        raise DbnkitError(
+            f"{dataset.source} has no column {listing(lacking)}, and a score needs every variable. "
+            "Check the names; to judge a network with hidden variables, evaluate it."
+        )
+    dataset = dataset.select(structure.parents)
+    inputs = {}
+    if isinstance(model, Network) and has_words(dataset):
+        inputs = {name: model[name] for name in model if name != WORD and not model[name].static}
+    options = Options(
+        score=score, ess=ess, score_settings=settings, inputs=inputs, seed=seed, workers=workers
+    )
+    if _has_gaps(dataset, options):
+        dataset = _completed(structure, dataset, options)
+    return score_complete(structure, dataset, options)
+
+
+def _completed(structure: Structure, data: Dataset, options: Options) -> Dataset:
+    from dbnkit.learning.families import network_to_fit
+    from dbnkit.learning.structural_em import completed, completed_under
+
+    if has_words(data):
+        return completed(data, options, Job(data, options))
+    tell("Some cells are empty. The score is that of the data with values drawn for them.")
+    blank = network_to_fit(structure, Options().scorer(data, structure.lags, 0))
+    return completed_under(blank, data, options)
