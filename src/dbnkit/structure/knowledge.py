@@ -94,7 +94,7 @@ class Knowledge:
         ).items():
             if arc in forbidden:
                 raise DbnkitError(
-                    f"The arc {_spelled(arc)} is {reason}, but {forbidden[arc]}. Drop one of the two."
+                    f"The arc {_spelled(arc)} is {reason}, but {forbidden[arc]}. Drop one demand."
                 )
         contexts = tuple(
             name for name in candidates.names if name != word and name not in candidates.inputs

@@ -1,0 +1,1 @@
+"""Local structure: which contexts of a variable share one distribution."""

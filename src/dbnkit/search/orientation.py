@@ -1,0 +1,62 @@
+"""Directing a skeleton: colliders by tests, then what follows, then the rest in some valid way."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dbnkit.search.base import Run
+from dbnkit.search.repair import repaired
+from dbnkit.search.skeleton import Skeleton
+from dbnkit.structure.candidates import Graph, toggled
+from dbnkit.structure.node import Node
+from dbnkit.structure.pattern import Pattern
+
+
+def concluded(skeleton: Skeleton, thinning: Iterator[None], run: Run) -> Iterator[Graph]:
+    """Carry out the tests, and end with the graph that they imply."""
+    for _ in thinning:
+        yield run.best
+    graph = _directed(skeleton, run.rng)
+    # The tests decide, even where the score would prefer the starting graph.
+    run.trace.clear()
+    yield graph
+
+
+def _directed(skeleton: Skeleton, rng: np.random.Generator) -> Graph:
+    problem, possible = skeleton.problem, skeleton.possible
+    nodes, numbers = problem.candidates.nodes, problem.candidates.numbers
+    links = np.argwhere(possible).tolist()
+    pattern = Pattern((nodes[parent], nodes[child]) for child, parent in links)
+    for child, parent in links:
+        if parent >= problem.size or not possible[parent, child]:
+            pattern.direct(nodes[parent], nodes[child])
+    for _, one, middle, other in sorted(_colliders(skeleton, pattern)):
+        if not (pattern.reaches(middle, one) or pattern.reaches(middle, other)):
+            pattern.direct(one, middle)
+            pattern.direct(other, middle)
+    pattern.propagate()
+    while edges := pattern.open_edges():
+        parent, child = edges[0]
+        pattern.direct(*((child, parent) if pattern.reaches(child, parent) else (parent, child)))
+        pattern.propagate()
+    arcs = [(numbers[p], numbers[child]) for child, ps in pattern.parents.items() for p in ps]
+    return repaired(problem, arcs, rng)
+
+
+def _colliders(skeleton: Skeleton, pattern: Pattern) -> Iterator[tuple[float, Node, Node, Node]]:
+    """The triples whose ends become dependent given the middle, each with the log p-value."""
+    numbers = skeleton.problem.candidates.numbers
+    for one, middle, other in pattern.unshielded_triples():
+        ends = sorted((numbers[one], numbers[other]))
+        separation = skeleton.separations.get((ends[0], ends[1]))
+        if not separation or numbers[middle] in separation.given:
+            continue
+        if pattern.undirected[middle].isdisjoint((one, other)):
+            continue
+        if pattern.children[middle] & {one, other}:
+            continue
+        tested = np.arange(len(numbers)) == separation.other
+        given = toggled(separation.given, numbers[middle])
+        log_p = float(skeleton.tests.log_p_values(separation.variable, given, tested)[0])
+        if log_p < skeleton.log_alpha:
+            yield log_p, one, middle, other
