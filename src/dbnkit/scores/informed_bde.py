@@ -46,8 +46,8 @@ class InformedBde(FamilyScore):
             )
         if self.columns.sizes[node] > len(labels):
             raise DbnkitError(
-                f"A prior network says nothing of '{self.candidates.nodes[node]}' where it is empty "
-                "or lies before its sequence. Leave out the prior network."
+                f"A prior network says nothing of '{self.candidates.nodes[node]}' where it is "
+                "empty or lies before its sequence. Leave out the prior network."
             )
         return np.array([places[label] for label in labels])
 

@@ -1,6 +1,6 @@
 """The thesis's genetic algorithm (Box 9).
 
-A genome has a symbol for each pair of nodes: no arc, or an arc either way. Only the arcs are stored.
+A genome has a symbol for each pair of nodes: no arc, or an arc either way. Only arcs are stored.
 """
 
 from collections import defaultdict
@@ -113,7 +113,7 @@ class _Breeder:
         return bool(self.genes) and self.rng.random() < self.mutation_rate
 
     def _crossed(self, first: Genome, second: Genome) -> list[Genome]:
-        """Each child takes a random mask of the symbols from one parent, the rest from the other."""
+        """Each child takes a random mask of symbols from one parent, the rest from the other."""
         children = [dict(first), dict(second)]
         pairs = _differences(first, second)
         for pair, share in zip(sorted(pairs), self.rng.random(len(pairs)), strict=True):
