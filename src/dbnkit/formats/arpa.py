@@ -98,4 +98,4 @@ def _frame(words: Array, **numbers: Floats) -> pl.DataFrame:
 
 
 def _logs(amounts: Floats) -> Floats:
-    return np.log10(np.maximum(amounts, 10.0**LOG_ZERO))
+    return np.log10(amounts.clip(min=10.0**LOG_ZERO))

@@ -76,7 +76,7 @@ def _exchange(bigrams: Bigrams, seed: int, size: int) -> Integers:
     repeats = np.zeros_like(frequencies)
     repeats[first[~differ]] = counts[~differ]
     sides = _neighbours(bigrams, second, first, differ), _neighbours(bigrams, first, second, differ)
-    small = np.arange(1 << 16)
+    small = np.arange(1 << 16, dtype=np.float64)
     table = small * np.log(np.maximum(small, 1))
 
     for _ in range(MOST_PASSES):

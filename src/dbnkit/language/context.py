@@ -71,7 +71,7 @@ def context_posteriors(
     queries = [_Query(model, (name,), smooth, first=name) for name in apart]
     if together := tuple(name for name in wanted if name not in apart):
         queries.append(_Query(model, together, smooth))
-    found = {}
+    found: dict[str, Floats] = {}
     for query in queries:
         parts = _by_parts(query, data, workers)
         found |= {n: np.concatenate([part.beliefs[n] for part in parts]) for n in query.wanted}
@@ -187,7 +187,7 @@ class _Query:
     def _given(self, passage: Passage, name: str) -> Floats:
         """The belief about a variable once the words have no more to say of it."""
         codes = passage.context[name]
-        belief = (codes[:, None] == np.arange(self.model.size(name))).astype(float)
+        belief: Floats = (codes[:, None] == np.arange(self.model.size(name))).astype(float)
         if len(unknown := np.flatnonzero(codes < 0)):
             known = {other: column[unknown] for other, column in passage.context.items()}
             belief[unknown] = context_prior(self.model.network, [name], known, len(unknown))

@@ -5,7 +5,7 @@ import numpy as np
 from dbnkit.data.conform import conform
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
-from dbnkit.data.variable import END_CODE, WORD, code_type
+from dbnkit.data.variable import END_CODE, UNSEEN, WORD, Variable, code_type
 from dbnkit.distributions.smoothing.cache import CACHE, cache_column
 from dbnkit.language.word_model import WordModel, derived_maps, has_cache
 from dbnkit.network.network import Network
@@ -39,6 +39,10 @@ def with_derived(network: Network, data: Dataset) -> Dataset:
         data = data.with_column(
             variable, values.astype(code_type(variable.size))[data.columns[WORD]]
         )
-    if has_cache(network):
-        data = data.with_column(network.variables[CACHE], cache_column(data))
-    return data
+    return with_cache(data) if has_cache(network) else data
+
+
+def with_cache(data: Dataset) -> Dataset:
+    # A dataset's column cannot hold START, and any code of no state empties the cache.
+    column = np.maximum(cache_column(data), UNSEEN)
+    return data.with_column(Variable(CACHE, data.variable(WORD).labels), column)

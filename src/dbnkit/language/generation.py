@@ -56,7 +56,8 @@ def _draw_with_cache(
     running = np.arange(contexts.sequence_count)
     hypotheses = Hypotheses.at_start(model, running, np.zeros(len(running)), contexts.columns)
     heard = np.full((len(running), 1), START, dtype=np.int32)
-    sentences, steps = [], []
+    sentences = []
+    steps: list[dict[str, Array]] = []
     while len(running):
         if len(steps) > LONGEST_WITH_CACHE:
             raise DbnkitError(f"A sentence had not ended after {LONGEST_WITH_CACHE:,} words.")

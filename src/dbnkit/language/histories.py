@@ -59,23 +59,25 @@ def _start(model: WordModel, given: Given | None) -> Hypotheses:
 
 
 def _log_probs(start: Hypotheses, histories: Integers, words: Integers) -> Floats:
-    lengths = np.cumprod(histories >= 0, axis=1).sum(axis=1)
-    if not start.model.indispensable.intersection(start.model.factors):
-        return _hear(_remembering(start, histories, lengths), histories, words)[0]
-    # Factors that cannot be left out are inferred from the history, as if a sentence began there.
+    if not start.model.factors:
+        return _hear(_remembering(start, histories), histories, words)[0]
+    # The factors are inferred from the history, word by word.
     result = np.empty(len(words))
-    for length in np.unique(lengths):
+    for length in np.unique(lengths := _lengths(histories)):
         cases = np.flatnonzero(lengths == length)
-        hypotheses = start.take_sentences(np.zeros_like(cases))
+        hypotheses = _remembering(start, histories[cases, length:])
         for lag in reversed(range(length)):
-            earlier = histories[cases, lag + 1 : length]
-            _, hypotheses = _hear(hypotheses, earlier, histories[cases, lag])
+            _, hypotheses = _hear(hypotheses, histories[cases, lag + 1 :], histories[cases, lag])
         result[cases], _ = _hear(hypotheses, histories[cases], words[cases])
     return result
 
 
-def _remembering(start: Hypotheses, histories: Integers, lengths: Integers) -> Hypotheses:
-    model = start.model
+def _lengths(histories: Integers) -> Integers:
+    return np.asarray(np.cumprod(histories >= 0, axis=1).sum(axis=1))
+
+
+def _remembering(start: Hypotheses, histories: Integers) -> Hypotheses:
+    model, lengths = start.model, _lengths(histories)
     hypotheses = start.take_sentences(np.zeros_like(lengths))
     columns = dict(hypotheses.columns)
     for node in model.memory:

@@ -64,7 +64,8 @@ class Hypotheses:
         parents = [ahead._column(node) for node in word.parents]
         if not isinstance(word, Backoff):
             case, value, log_probs = _outcomes(word, self.model.size(WORD), parents, len(weights))
-            return np.bincount(value, weights[case] * np.exp(log_probs), self.model.size(WORD))
+            chances = weights[case] * np.exp(log_probs)
+            return np.bincount(value, chances, self.model.size(WORD)).astype(float)
         total = np.zeros(self.model.size(WORD))
         for row, weight in enumerate(weights):
             total += weight * word.distribution([int(each[row]) for each in parents], recall=heard)

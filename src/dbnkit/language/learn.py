@@ -13,11 +13,12 @@ from dbnkit.data.variable import UNKNOWN_CODE, WORD, Variable, code_type
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Distribution
 from dbnkit.distributions.input import Input
-from dbnkit.distributions.smoothing.cache import CACHE, cache_column
+from dbnkit.distributions.smoothing.cache import CACHE
 from dbnkit.distributions.smoothing.split import kept_sequences
 from dbnkit.distributions.sparse import Deterministic, SparseTable
 from dbnkit.language.classes import GRANULARITIES, class_counts, induce_classes
 from dbnkit.language.context import constant_in_groups
+from dbnkit.language.corpus import with_cache
 from dbnkit.learning.learn import learn_network
 from dbnkit.network.network import Network
 from dbnkit.runtime.errors import DbnkitError, listing, unknown_name
@@ -56,7 +57,7 @@ def learn_language_model(
         data, inputs = _with_classes(data, classes), inputs | classes
     if "cache" in derive:
         inputs[CACHE] = Input(states=data.variable(WORD).labels)
-        data = data.with_column(inputs[CACHE].variable(CACHE), cache_column(data))
+        data = with_cache(data)
 
     network = learn_network(data, inputs=inputs, seed=seed, workers=workers, **options)
     if taken := {name: size for name, size in sizes.items() if name in network.variables}:
@@ -104,7 +105,7 @@ def _induced(
     with stage(f"Dividing the words into {', '.join(map(str, sizes.values()))} classes"):
         maps = induce_classes(data, list(sizes.values()), seed, workers)
     return {
-        name: Deterministic(classes, parents=[WORD], states=size)
+        name: Deterministic(entries=list(enumerate(classes)), parents=[WORD], states=size)
         for (name, size), classes in zip(sizes.items(), maps, strict=True)
     }
 

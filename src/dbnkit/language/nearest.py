@@ -23,9 +23,11 @@ from dbnkit.runtime.arrays import Floats, Integers
 from dbnkit.runtime.errors import DbnkitError, unknown_name
 from dbnkit.structure.node import Node, longest_lag
 
+_LONGEST = 6  # KenLM, as it is usually built, reads no more.
+_LONGEST_DRAWN = 3
 _MOST_ENUMERATED = 5_000_000
 _SENTENCES_TO_COUNT = 100_000
-_SENTENCES_TO_COMPARE = 5_000
+_SENTENCES_TO_COMPARE = 2_000
 
 
 @attrs.frozen
@@ -60,8 +62,8 @@ def nearest_ngram(
     """A plain n-gram for the `given` context, by default as long as the model's own.
 
     The n-grams that training met get the model's probabilities, and each history's other words
-    share what is left as the shorter history has it. A model with hidden variables has no such
-    n-grams, so those of sentences drawn from it are counted.
+    share what is left as the shorter history has it. A small table lists every n-gram. For a model
+    with neither, such as an HMM, the n-grams of sentences drawn from it are counted.
     """
     model = WordModel(network)
     _require_seen(model, given)
@@ -69,7 +71,7 @@ def nearest_ngram(
         raise DbnkitError(f"An n-gram's order is at least 1, not {order}.")
     if is_plain_ngram(network) and (order is None or order > longest_lag(model.memory)):
         word = network[WORD]
-    elif grams := _ngrams_to_list(model, order):
+    elif grams := _ngrams_to_list(model, given, order or _LONGEST):
         word = _listed(model, grams, given)
     else:
         text = sample_sentences(network, _SENTENCES_TO_COUNT, given)
@@ -111,16 +113,16 @@ def _earlier_words(count: int) -> tuple[Node, ...]:
     return tuple(Node(WORD, lag) for lag in range(1, count + 1))
 
 
-def _ngrams_to_list(model: WordModel, order: int | None) -> list[Integers]:
-    """For each order, rows of a word and then the earlier ones. Empty if they must be drawn."""
+def _ngrams_to_list(model: WordModel, given: Given | None, order: int) -> list[Integers]:
+    """For each order, rows of a word and then the earlier ones. Empty if they must be counted."""
     word, size = model.network[WORD], model.size(WORD)
-    if model.indispensable.intersection(model.factors):
-        return []
     if isinstance(word, Backoff) and word.initial is None:
-        found = [rows for rows in _met_in_training(word) if rows.shape[1] <= (order or 999)]
+        found = [rows for rows in _met_in_training(word) if rows.shape[1] <= order]
+        if any(node.lag and node.name != WORD for node in model.memory):
+            found += _drawn(model, given, min(order, longest_lag(model.memory) + 1, _LONGEST_DRAWN))
     else:
         longest = max(longest_lag(model.memory), next(word.stages()).first) + 1
-        if longest > (order or longest) or (size + 1) ** longest > _MOST_ENUMERATED:
+        if model.factors or longest > order or (size + 1) ** longest > _MOST_ENUMERATED:
             return []
         found = [_every_ngram(size, length) for length in range(1, longest + 1)]
     found.append(np.arange(size, dtype=np.int32)[:, None])
@@ -144,6 +146,14 @@ def _met_in_training(word: Backoff) -> Iterator[Integers]:
         for count, depth in enumerate(reaches[path], 1):
             rows = levels[depth].grams[:, [-1, *map(path.parents.index, _earlier_words(count))]]
             yield rows[(rows[:, :-1] >= 0).all(axis=1)]
+
+
+def _drawn(model: WordModel, given: Given | None, order: int) -> Iterator[Integers]:
+    """N-grams of drawn sentences. Classes and factors make likely many that training never met."""
+    text = sample_sentences(model.network, _SENTENCES_TO_COUNT, given)
+    rows = np.column_stack([text.aligned(Node(WORD, lag)) for lag in range(order)]).astype(np.int32)
+    for length in range(2, order + 1):
+        yield rows[rows[:, length - 2] != START, :length]
 
 
 def _depths(parents: Sequence[Node]) -> list[int]:

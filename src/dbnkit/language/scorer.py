@@ -77,7 +77,7 @@ class Scorer:
         else:
             earlier = np.array(after.memories).reshape(len(after.memories), -1)
             rows, which = distinct_rows(earlier[:, list(map(model.contexts.index, lasting))])
-            weights = np.bincount(which, np.exp(after.log_weights))
+            weights = np.bincount(which, np.exp(after.log_weights)).astype(float)
             known = {name: np.repeat(codes, len(rows)) for name, codes in known.items()}
             known |= dict(zip(lasting, rows.T, strict=True))
         brief = model.to_sum(set(lacking) - set(lasting), room)

@@ -1,0 +1,117 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from dbnkit.data.read import read
+from dbnkit.formats.models import load, save
+from dbnkit.language import learn
+from dbnkit.language.context import context_posteriors, word_log_probs
+from dbnkit.language.corpus import with_derived
+from dbnkit.language.evaluation import evaluate_text
+from dbnkit.language.generation import sample_sentences
+from dbnkit.language.learn import learn_language_model
+from dbnkit.language.nearest import nearest_ngram
+from dbnkit.language.prediction import predict
+from dbnkit.runtime.errors import DbnkitError
+
+
+def tagged_words(groups, seed):
+    """Tags follow one another strictly, and each group favours a few of each tag's 40 words."""
+    rng, rows = np.random.default_rng(seed), []
+    for group in range(groups):
+        liking = rng.dirichlet(np.full(40, 0.15), size=4)
+        for sentence in range(12):
+            for tag in range(rng.integers(3), 4):
+                word = f"w{tag}_{rng.choice(40, p=liking[tag])}"
+                rows.append((group, f"{group}.{sentence}", word, f"t{tag}"))
+    return pl.DataFrame(rows, schema=["call", "sentence", "word", "tag"], orient="row")
+
+
+def as_text(frame):
+    return read(frame, text="word", sequence="sentence", group="call")
+
+
+def parents_of_word(network):
+    return {node.name for node in network["word"].parents}
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return learn_language_model(as_text(tagged_words(60, 0).drop("tag")), workers=1)
+
+
+def test_classes_and_the_cache_are_taken_where_they_help(plain, tmp_path):
+    data, test = (as_text(tagged_words(n, seed).drop("tag")) for n, seed in ((60, 0), (10, 1)))
+    network = learn_language_model(data, derive=["classes", "cache"], workers=1)
+    assert "cache" in parents_of_word(network)
+    assert any(name.startswith("class_") for name in parents_of_word(network))
+    assert not any(n.name.startswith("class_") and not n.lag for n in network["word"].parents)
+    assert evaluate_text(network, test).perplexity < 0.7 * evaluate_text(plain, test).perplexity
+    assert sum(predict(network, "w2_1 w3_4 </s> w1_7").values()) == pytest.approx(1)
+
+    save(network, tmp_path / "model.dbn")
+    again = load(tmp_path / "model.dbn")
+    assert np.array_equal(word_log_probs(again, test), word_log_probs(network, test))
+    assert set(with_derived(network, data).variables) == set(network.variables)
+
+
+def test_the_search_never_meets_classes_that_saw_the_held_out_words(monkeypatch):
+    data, seen = as_text(tagged_words(20, 0).drop("tag")), []
+    induce = learn.induce_classes
+
+    def watched(text, *rest):
+        seen.append(set(text.group_names))
+        return induce(text, *rest)
+
+    monkeypatch.setattr(learn, "induce_classes", watched)
+    learn_language_model(data, derive="classes", workers=1)
+    assert seen[0] == set(data.take(learn.kept_sequences(data, "word", 0)).group_names)
+    assert len(seen[0]) < len(seen[1]) == 20
+
+
+def test_a_model_with_factors_works_without_them(plain):
+    network, test = (
+        learn_language_model(as_text(tagged_words(60, 0)), workers=1),
+        tagged_words(10, 1),
+    )
+    assert "tag" in parents_of_word(network)
+    assert all(node.lag for node in network["word"].parents)
+    with_tags = evaluate_text(network, test).perplexity
+    assert with_tags < 0.95 * evaluate_text(plain, test).perplexity
+    sentences = test.group_by("sentence", maintain_order=True).agg(
+        text=pl.col("word").str.join(" ")
+    )
+    assert evaluate_text(network, sentences.select("text")).perplexity == pytest.approx(
+        with_tags, rel=0.02
+    )
+    assert next(iter(predict(network, "w1_3"))).startswith("w2_")
+    assert sample_sentences(network, 5).sequence_count == 5
+    assert (
+        evaluate_text(nearest_ngram(network), test).perplexity
+        < evaluate_text(plain, test).perplexity * 1.05
+    )
+
+
+def test_a_learned_topic_is_inferred_over_the_conversation(calls):
+    network = learn_language_model(read(calls(60, 0), text="text", group="call"), workers=1)
+    assert network.per_group == ("topic",)
+    test = calls(6, seed=1)
+    belief = context_posteriors(network, test.select("call", "text"))["topic"]
+    assert network.variable("topic").decode(belief.argmax(axis=1)).tolist() == list(test["topic"])
+
+
+@pytest.mark.parametrize("texts", [["a"], ["a a", "a a"], ["a b c", "a b", "", "c c a b"]], ids=str)
+def test_deriving_from_a_tiny_corpus(texts):
+    data = read(pl.DataFrame({"text": texts}), text="text")
+    network = learn_language_model(data, derive=["classes", "cache"], workers=1)
+    assert sum(predict(network, "a").values()) == pytest.approx(1)
+
+
+def test_what_cannot_be_derived_is_named(calls):
+    frame = calls(2, 0)
+    with pytest.raises(DbnkitError, match="Did you mean 'classes'"):
+        learn_language_model(read(frame, text="text"), derive=["class"])
+    with pytest.raises(DbnkitError, match="needs the name 'cache'"):
+        learn_language_model(read(frame.rename({"act": "cache"}), text="text"), derive=["cache"])
+    with pytest.raises(DbnkitError, match="--text"):
+        learn_language_model(frame, derive=["cache"])
