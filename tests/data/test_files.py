@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 from dbnkit.data.read import read
 from dbnkit.data.table import read_table
 from dbnkit.data.write import to_frame, write_table
-from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.errors import DbnkitError, DbnkitWarning
 
 ROWS = [
     ("a", "2024-01-30", "café", 1.5),
@@ -51,6 +51,7 @@ VARIANTS = {
     "padded title": "Drinks,,,\n,,,\n" + CLEAN,
     "title with a comma": "Drinks, by day\n\n" + CLEAN,
     "title above semicolons": "Drinks, by day\n" + SEMICOLONS,
+    "comment": "# by day, with doses\n" + CLEAN,
     "separator line": "sep=;\n" + SEMICOLONS,
     "padding": CLEAN.replace(",", " , "),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
@@ -59,6 +60,7 @@ VARIANTS = {
     "shuffled": HEADER + "".join(LINES[row] for row in (3, 0, 2, 1)),
     "day first": CLEAN.replace("2024-01-30", "30/01/2024").replace("2024-01-31", "31/01/2024"),
     "thousands": CLEAN.replace("1234.125", '"1,234.125"'),
+    "joined files": HEADER + "".join(LINES[:2]) + HEADER + "".join(LINES[2:]),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -90,13 +92,29 @@ def test_every_format_reads_back(tmp_path, name):
 
 def test_a_workbook_with_a_title_a_margin_and_real_dates(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "t.xlsx", {"default_date_format": "d/m/yy"}) as book:
-        book.add_worksheet("blank")
+        book.add_worksheet("cover").write(0, 0, "Exported today")
         sheet = book.add_worksheet()
         sheet.write(0, 1, "Drinks")
         sheet.write_row(2, 1, FRAME.columns)
         for row, (key, day, *rest) in enumerate(ROWS):
             sheet.write_row(3 + 2 * row, 1, [key, date.fromisoformat(day), *rest])
     assert content(tmp_path / "t.xlsx") == EXPECTED
+
+
+def test_a_workbook_keeps_every_digit(tmp_path):
+    frame = pl.DataFrame({"x": [1e-12, 0.123456789012345], "k": ["1.10", "true"]})
+    write_table(frame, tmp_path / "t.xlsx")
+    assert to_frame(read(tmp_path / "t.xlsx")).equals(frame)
+
+
+def test_json_lines_are_refused_with_the_line(saved):
+    with pytest.raises(DbnkitError, match="Line 3 "):
+        read(saved('{"a": 1}\n\n{"a": NaN}\n', "t.jsonl"))
+
+
+def test_a_missing_header_is_pointed_out(saved):
+    with pytest.warns(DbnkitWarning, match="Is the header missing"):
+        read(saved("1.5,a\n2.5,b\n"))
 
 
 def test_shards_as_a_list_or_a_folder(tmp_path):
@@ -152,6 +170,7 @@ def test_delimiter_and_encoding_can_be_named(saved):
         ("Title\n\na,b\n1,2\n3,4,5\n", "Line 5 .* has 3 cells"),
         ("a,b\n1,2,3\n4,5,6\n", "Line 2 .* has 3 cells"),
         ('a,b\n"1\n1",2\n3\n', "Line 4 "),
+        ("x\n1,5\n2,5\n", "Line 2 .* has 2 cells"),
         ("a,b,a\n1,2,3\n", "2 columns named 'a'"),
         ("a,,c\n1,2,3\n", "Column 2 .* has no name"),
         ('a,b\n1,"x\n2,y\n3,z"\n', "quote on line 2 .* closes only on line 4"),
@@ -184,6 +203,7 @@ def test_a_missing_file_or_column_is_named(saved, tmp_path):
     [
         ['a 5" nail', "plain", 'a 6" nail'],
         ['"unclosed', "plain", "last"],
+        ['"open', '"again', 'and "again'],
         ['"yes" and "no"', "plain"],
         ["'tis", "plain", "dogs'", "'em'", "10:30"],
     ],

@@ -62,6 +62,7 @@ def test_na_among_decimals_is_missing(saved):
     ("cells", "message"),
     [
         ([*(f"{n}.5" for n in range(30)), "12 kg"], "row 31 holds '12 kg'"),
+        (["1.5", "2", "#DIV/0!", "0.25"], "row 3 holds '#DIV/0!'"),
         (["1.5", "inf"], "row 2 holds 'inf'"),
         (["1,234", "12"], "'1,234' .* decimals or thousands"),
     ],

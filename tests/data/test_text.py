@@ -73,7 +73,9 @@ def test_a_marker_inside_a_sentence_is_refused_with_its_line(saved, marker):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 def test_plain_text_has_a_sentence_on_each_line(saved, encoding):
-    data = read(saved('so, "café\r\n\r\n=a\tb\r\n'.encode(encoding), "corpus.txt"), min_count=1)
+    data = read(
+        saved('so, "café\r\n\r\n=a\tb\r\n \r\n'.encode(encoding), "corpus.txt"), min_count=1
+    )
     assert labels(data) == 'so, "café </s> </s> =a b </s>'
     assert data.layout.text == "text"
 

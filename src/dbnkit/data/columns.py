@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 import polars as pl
 
-from dbnkit.data.labels import as_labels, distinct_cells, in_natural_order
+from dbnkit.data.labels import as_labels, distinct_cells, first_cells, in_natural_order
 from dbnkit.data.numbers import parse_numbers
 from dbnkit.data.variable import Label, Variable
 from dbnkit.runtime.arrays import Array, Floats
@@ -19,7 +19,7 @@ Column = tuple[Variable, Array]
 
 _PART = re.compile(r"(.+)\.(0|[1-9][0-9]{0,5})", re.DOTALL)
 _DECIMAL = re.compile(r"[.,][0-9]|[0-9][eE]-[0-9]")
-# This many different numbers are measurements, whatever else their column holds.
+# This many different decimals are measurements, not categories.
 _MANY_NUMBERS = 20
 
 
@@ -77,14 +77,15 @@ def detected_column(cells: pl.Series, source: str) -> Column:
     if isinstance(cells.dtype, pl.List | pl.Array):
         continuous = cells.dtype.inner.is_numeric()
     else:  # Many decimals in the first rows settle it, without coding every cell as a label.
-        head = plain_cells(cells.head(1000), source).drop_nulls().unique()
-        continuous = len(head) >= _MANY_NUMBERS and _are_decimals(
-            cells.name, as_labels(head), source
+        cells = plain_cells(cells, source)
+        head = first_cells(cells)
+        continuous = len(head) > _MANY_NUMBERS and _are_decimals(
+            cells.name, as_labels(pl.Series(head)), source
         )
     if not continuous:
         variable, codes = discrete_column(cells, source)
         if not _are_decimals(cells.name, variable.labels, source):
-            _warn_of_doubtful_labels(cells.name, variable.labels, cells.count())
+            _warn_of_doubtful_labels(cells.name, variable.labels, len(cells) - cells.null_count())
             return variable, codes
     return continuous_column(cells.name, [cells], source)
 
@@ -115,9 +116,8 @@ def _are_decimals(name: str, labels: Sequence[Label | None], source: str) -> boo
     if not _DECIMAL.search("\n".join(texts)):
         return False
     numbers = parse_numbers(pl.Series(name, texts), source)
-    strays = numbers.null_count()
-    numeric = not strays or numbers.count() >= max(_MANY_NUMBERS, 4 * strays)
-    return numeric and _has_fractions(numbers)
+    # A few cells that are no numbers are mistakes, and must not turn the others into labels.
+    return numbers.count() >= 3 * numbers.null_count() and _has_fractions(numbers)
 
 
 def _has_fractions(numbers: pl.Series) -> bool:
@@ -161,6 +161,8 @@ def _warn_of_doubtful_labels(name: str, labels: Collection[Label], cell_count: i
         )
     elif "NA" in labels:
         doubt = "holds 'NA', which is taken as a label. Only an empty cell is a missing value."
+    elif len(labels) > 1 and {"Total", "TOTAL"} & set(labels):
+        doubt = "holds the label 'Total'. If that is a row of sums, remove it."
     elif len({str(label).casefold() for label in labels}) < len(labels):
         doubt = "has labels that differ only in case. They are kept apart."
     else:

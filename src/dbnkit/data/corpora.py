@@ -14,6 +14,7 @@ from dbnkit.data.table import TYPED_SUFFIXES, WORKBOOK_SUFFIXES, TableSource
 from dbnkit.data.textfile import format_suffix, read_utf8
 from dbnkit.data.variable import SENTENCE_END, SENTENCE_START, WORD
 from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.files import PathLike
 from dbnkit.runtime.progress import tell
 
 TEXT, SENTENCE, DOCUMENT = "text", "sentence", "document"
@@ -35,9 +36,7 @@ def read_corpus(source: TableSource, layout: Layout) -> tuple[pl.DataFrame, Layo
         return None
     if layout.text is None and suffix not in (".txt", ".conllu", *_FACTORED_SUFFIXES):
         return None
-    lines = pl.read_lines(read_utf8(source, layout.encoding), name=TEXT)[TEXT]
-    if not (lines != "").any():
-        raise DbnkitError(f"{name} is empty. A corpus needs at least one sentence.")
+    lines = _lines(source, layout.encoding)
     head = [line for line in lines.head(50) if line.strip()]
     if suffix == ".conllu":
         frame = _conllu_table(lines, name)
@@ -52,6 +51,17 @@ def read_corpus(source: TableSource, layout: Layout) -> tuple[pl.DataFrame, Layo
         DOCUMENT if DOCUMENT in frame.columns and DOCUMENT not in layout.ignore else layout.group
     )
     return frame, attrs.evolve(layout, text=WORD, sequence=SENTENCE, time=None, group=group)
+
+
+def _lines(path: PathLike, encoding: str | None) -> pl.Series:
+    """The lines, without the blank ones that editors leave at the end."""
+    lines = pl.read_lines(read_utf8(path, encoding), name=TEXT)[TEXT]
+    if len(lines) and lines[-1].strip():
+        return lines
+    filled = lines.str.contains(_TOKEN).arg_true()
+    if filled.is_empty():
+        raise DbnkitError(f"{path} is empty. A corpus needs at least one sentence.")
+    return lines[: filled[-1] + 1]
 
 
 def _looks_tabular(head: list[str], layout: Layout) -> bool:

@@ -2,13 +2,13 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 import polars as pl
 
-from dbnkit.data.header import HEAD_ROWS, header_position, with_header
+from dbnkit.data.header import HEAD_ROWS, header_position, with_header, without_repeated_header
 from dbnkit.data.textfile import format_suffix, read_utf8
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike
@@ -49,7 +49,7 @@ def read_delimited(
         frame = _read_irregular(content.decode().split("\n"), delimiter, source, start + 1)
     if b"'" in content and re.search(f"'{FORMULA}".encode(), content):
         frame = frame.select(pl.all().str.replace(f"^'({FORMULA})", "$1"))
-    frame = with_header(frame[1:], frame.row(0), source)
+    frame = without_repeated_header(with_header(frame[1:], frame.row(0), source), source)
     return _with_decimal_points(frame) if delimiter == ";" and b"," in content else frame
 
 
@@ -149,33 +149,41 @@ def _read_irregular(lines: list[str], delimiter: str, source: str, first: int) -
 
 def _records(lines: list[str], delimiter: str, source: str, first: int) -> Iterator[_Record]:
     """The rows. A quote that opens no well-formed cell is an ordinary character."""
-    position, width, end = 0, 0, len(lines) - (not lines[-1])
-    while position < end:
-        line = lines[position]
-        cells, span = line.split(delimiter), 1
-        if '"' in line:
-            cells, span = _quoted_record(lines, position, delimiter) or (cells, span)
-        spanned = filter(None, lines[position : position + span])
-        if span > 1 and width and all(each.count(delimiter) >= width - 1 for each in spanned):
+    position = width = searched = 0
+    while position < len(lines) - (not lines[-1]):
+        cells, span = None, 1
+        if '"' in lines[position]:
+            # Lines that were searched in vain for a closing quote are not searched again.
+            stop = position + 1 if position < searched else len(lines)
+            cells, span = _quoted_record(map(lines.__getitem__, range(position, stop)), delimiter)
+        if cells and span > 1 and _are_rows(lines[position : position + span], delimiter, width):
             if delimiter != "\t":
                 raise DbnkitError(
                     f"A quote on line {first + position:,} of {source} closes only on line "
                     f"{first + position + span - 1:,}, and would join those rows into one. "
                     'Write a quote that is part of the text as "" within a quoted cell.'
                 )
-            cells, span = line.split(delimiter), 1
+            cells = None
+        if cells is None:
+            searched = max(searched, position + span - 1)
+            cells, span = lines[position].split(delimiter), 1
         yield _Record(first + position, cells)
         position, width = position + span, width or len(cells)
 
 
-def _quoted_record(lines: list[str], start: int, delimiter: str) -> tuple[list[str], int] | None:
-    """The cells of the row that starts at this line, and how many lines it takes."""
-    rest = (lines[position] + "\n" for position in range(start, len(lines)))
-    reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
+def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:
+    """Whether each line could be a row of its own."""
+    return width > 0 and all(line.count(delimiter) >= width - 1 for line in lines if line)
+
+
+def _quoted_record(lines: Iterable[str], delimiter: str) -> tuple[list[str] | None, int]:
+    """The first row's cells, or None if it is malformed, and how many lines were read."""
+    ended = (line + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         return next(reader), reader.line_num
     except csv.Error:
-        return None
+        return None, reader.line_num
 
 
 def _with_decimal_points(frame: pl.DataFrame) -> pl.DataFrame:

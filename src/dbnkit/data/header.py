@@ -1,18 +1,21 @@
 """Column names: finding them below a title, and matching them as people type them."""
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from dbnkit.runtime.errors import DbnkitError, unknown_name
+from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, unknown_name
 from dbnkit.runtime.progress import tell
 
 HEAD_ROWS = 50
 """How many rows are looked at to find the header."""
 
 Row = Sequence[str | None]
+
+_NUMBER = re.compile(r"\s*-?[0-9]+(\.[0-9]+)?\s*")
 
 
 def header_position(rows: Sequence[Row]) -> int:
@@ -21,11 +24,19 @@ def header_position(rows: Sequence[Row]) -> int:
     used = [position for position, places in enumerate(filled) if places]
     if not used:
         return 0
-    margin = min(filled[position][0] for position in used)
-    wide = [position for position in used if filled[position] != [margin]]
-    if not wide or len(wide) < (len(used) - used.index(wide[0])) / 2:
+    margin, widest = min(filled[position][0] for position in used), max(map(len, filled))
+    wide = [
+        position
+        for position in used
+        if filled[position] != [margin]
+        and not (len(filled[position]) < widest and str(rows[position][0]).startswith("#"))
+    ]
+    if not wide or all(_NUMBER.fullmatch(cell or "0") for cell in rows[wide[0]]):
         return used[0]
-    widest = max(map(len, filled))
+    below = [position for position in used if position >= wide[0]]
+    narrower = len(rows[used[0]]) < min(len(rows[position]) for position in below)
+    if len(wide) < len(below) / 2 and not narrower:
+        return used[0]
     first_full = next(position for position in used if len(filled[position]) == widest)
     # Notes of several cells are told from a header by the blank row below them.
     if first_full > wide[0] and not filled[first_full - 1] and first_full - wide[0] <= 6:
@@ -44,6 +55,9 @@ def with_header(body: pl.DataFrame, header: Row, source: str) -> pl.DataFrame:
             )
         if name == "*" or (name.startswith("^") and name.endswith("$")):  # Patterns, to Polars.
             raise DbnkitError(f"'{name}' cannot name a column of {source}. Rename it.")
+    if numbers := [name for name in names if "." in name and _NUMBER.fullmatch(name)]:
+        message = f"A column of {source} is named '{numbers[0]}'. Is the header missing?"
+        warnings.warn(message, DbnkitWarning, stacklevel=2)
     columns = []
     for place, (name, column) in enumerate(zip(names, body, strict=True)):
         if name:
@@ -56,6 +70,17 @@ def with_header(body: pl.DataFrame, header: Row, source: str) -> pl.DataFrame:
                 "Name it in the header, or remove it."
             )
     return pl.DataFrame(columns)
+
+
+def without_repeated_header(frame: pl.DataFrame, source: str) -> pl.DataFrame:
+    """Files that were joined end to end have each one's header among their rows."""
+    if frame.width < 2 or not (frame[:, -1] == frame.columns[-1]).any():
+        return frame
+    names = [pl.col(name).str.strip_chars("\ufeff ").eq_missing(name) for name in frame.columns]
+    kept = frame.filter(~pl.all_horizontal(names))
+    if kept.height < frame.height:
+        tell(f"Rows of {source} that repeat its header, left out: {frame.height - kept.height:,}.")
+    return kept
 
 
 def find_column(name: str, columns: Iterable[str]) -> str | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -28,7 +29,7 @@ def natural_key(label: Label) -> tuple[object, ...]:
 
 def distinct_cells(column: pl.Series) -> tuple[pl.Series, Integers]:
     """The cells that occur, and each row's position among them: MISSING where it is null."""
-    if (found := _few_cells(column)) is not None:
+    if not column.dtype.is_temporal() and (found := _few_cells(column)) is not None:
         return found
     if column.dtype == pl.String:
         categories = pl.Categories.random()
@@ -42,19 +43,25 @@ def distinct_cells(column: pl.Series) -> tuple[pl.Series, Integers]:
 
 def _few_cells(column: pl.Series) -> tuple[pl.Series, Integers] | None:
     """A few passes that compare are faster than one that hashes. None if there are many cells."""
-    cells = column.head(256).drop_nulls().unique()
-    codes, uncoded = np.full(len(column), MISSING, dtype=np.int8), column.count()
+    cells = first_cells(column)
+    codes, uncoded = np.full(len(column), MISSING, dtype=np.int8), len(column) - column.null_count()
     code = 0
     while uncoded:
         if code == len(cells):
             rest = column.filter(pl.Series(codes == MISSING)).drop_nulls()
-            cells = cells.append(rest.head(256).unique())
+            cells += first_cells(rest)
         if len(cells) > _FEW_CELLS:
             return None
-        equal = column.eq_missing(cells[code : code + 1])
-        codes += equal.to_numpy().view(np.int8) * np.int8(code + 1)
-        code, uncoded = code + 1, uncoded - int(equal.sum())
-    return cells, codes
+        equal = column == pl.Series([cells[code]], dtype=column.dtype)
+        found = (equal.fill_null(False) if equal.has_nulls() else equal).to_numpy()
+        codes += found.view(np.int8) * np.int8(code + 1)
+        code, uncoded = code + 1, uncoded - int(np.count_nonzero(found))
+    return pl.Series(cells, dtype=column.dtype), codes
+
+
+def first_cells(column: pl.Series) -> list[Any]:
+    """The different cells of a column's first rows."""
+    return [cell for cell in dict.fromkeys(column.slice(0, 100).to_list()) if cell is not None]
 
 
 def as_labels(cells: pl.Series) -> list[Label | None]:
@@ -78,7 +85,7 @@ def in_natural_order(
 def recoded(codes: Integers, new_codes: Sequence[int] | Array, state_count: int) -> Integers:
     """`new_codes[codes]`, where codes that stand for no state stay as they are."""
     table = np.concatenate([new_codes, [START, UNSEEN, MISSING]]).astype(code_type(state_count))
-    return look_up(table, codes, np.empty(len(codes), table.dtype))
+    return look_up(table, codes, np.empty(len(codes), code_type(state_count)))
 
 
 def look_up(table: Integers, codes: Integers, out: Integers) -> Integers:

@@ -7,7 +7,7 @@ from dbnkit.runtime.errors import DbnkitError
 NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."]
 """What stands for a missing value among decimals, in lower case."""
 
-_GROUPING = "[ '\u00a0\u202f\u2019{}]"
+_GROUPING = "[ '\u2019{}]"
 
 
 def parse_numbers(cells: pl.Series, source: str) -> pl.Series:
@@ -15,7 +15,12 @@ def parse_numbers(cells: pl.Series, source: str) -> pl.Series:
     numbers = cells.cast(pl.Float64, strict=False)
     if numbers.null_count() == cells.null_count():
         return numbers.fill_null(float("nan"))
-    text = cells.str.strip_chars().str.replace("\u2212", "-", literal=True).fill_null("")
+    text = (
+        cells.str.normalize("NFKC")
+        .str.strip_chars()
+        .str.replace("\u2212", "-", literal=True)
+        .fill_null("")
+    )
     text = text.set(text.str.to_lowercase().is_in(NO_NUMBER), "nan")
     by_point, by_comma = _with_mark(text, ".", ","), _with_mark(text, ",", ".")
     differ = (by_point != by_comma).fill_null(False)

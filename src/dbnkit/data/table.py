@@ -1,6 +1,7 @@
 """Any table, from a file, shards or a frame, as a Polars frame of its cells."""
 
 import io
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,9 +11,10 @@ import numpy as np
 import polars as pl
 
 from dbnkit.data.delimited import read_delimited
-from dbnkit.data.header import HEAD_ROWS, header_position, with_header
+from dbnkit.data.header import with_header
 from dbnkit.data.labels import natural_key
 from dbnkit.data.textfile import format_suffix, read_bytes, read_utf8
+from dbnkit.data.workbook import read_workbook
 from dbnkit.runtime.errors import DbnkitError, listing
 from dbnkit.runtime.files import PathLike, existing_file
 from dbnkit.runtime.progress import tell
@@ -115,7 +117,7 @@ def _joined(shards: list[pl.DataFrame], paths: list[Path]) -> pl.DataFrame:
 def _read_file(path: PathLike, delimiter: str | None, encoding: str | None) -> pl.DataFrame:
     suffix = format_suffix(path)
     if suffix in WORKBOOK_SUFFIXES:
-        return _read_workbook(path)
+        return read_workbook(path)
     if suffix not in TYPED_SUFFIXES:
         return read_delimited(path, delimiter, encoding)
     try:
@@ -135,33 +137,25 @@ def _read_file(path: PathLike, delimiter: str | None, encoding: str | None) -> p
 def _read_json(content: bytes, source: str) -> pl.DataFrame:
     if not content.strip():
         return pl.DataFrame()
-    reader = pl.read_json if content.lstrip().startswith(b"[") else pl.read_ndjson
+    if content.lstrip().startswith(b"["):
+        raise DbnkitError(f"{source} holds a JSON list. Write it as JSON Lines: an object a line.")
     try:
-        return reader(io.BytesIO(content), infer_schema_length=None)
-    except (TypeError, RuntimeError) as error:
-        raise DbnkitError(f"{source} does not hold a row in each object: {_gist(error)}") from None
+        return pl.read_ndjson(io.BytesIO(content), infer_schema_length=None)
+    except pl.exceptions.PolarsError:
+        for number, line in enumerate(content.split(b"\n"), start=1):
+            if line.strip() and not _is_json_object(line):
+                raise DbnkitError(
+                    f"Line {number:,} of {source} cannot be read as a JSON object. "
+                    "Give each row one line, with null for a missing value."
+                ) from None
+        raise
 
 
-def _read_workbook(path: PathLike) -> pl.DataFrame:
-    import fastexcel
-
-    try:
-        workbook = fastexcel.read_excel(read_bytes(path))
-        for name in workbook.sheet_names:
-            cells = workbook.load_sheet(name, header_row=None, dtypes="string").to_polars()
-            if cells.height:
-                break
-        else:
-            return pl.DataFrame()
-    except fastexcel.FastExcelError as error:
-        raise DbnkitError(f"{path} cannot be read as a workbook: {_gist(error)}") from None
-    if len(workbook.sheet_names) > 1:
-        tell(f"Of the sheets of {path}, only '{name}' is read.")
-    cells = cells.select(pl.all().replace("", None))
-    start = header_position(cells.head(HEAD_ROWS).rows())
-    if start:
-        tell(f"The {start} rows above the header of {path} are left out.")
-    return with_header(cells[start + 1 :], cells.row(start), str(path))
+def _is_json_object(line: bytes) -> bool:
+    try:  # NaN and Infinity are no JSON, and int refuses them.
+        return isinstance(json.loads(line, parse_constant=int), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _from_frame(source: pl.DataFrame | pl.LazyFrame | PandasFrame) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """Open vocabularies: those of a text's words and of their factors."""
 
 from collections.abc import Sequence
+from numbers import Integral
 
 import attrs
 import numpy as np
@@ -22,6 +23,10 @@ def is_open(variable: Variable) -> bool:
 
 def with_vocabularies(data: WrittenDataset, names: Sequence[str]) -> WrittenDataset:
     """Give these variables the labels that occur `min_count` times, the commonest first."""
+    if not isinstance(data.layout.min_count, Integral) or data.layout.min_count < 1:
+        raise DbnkitError(
+            f"--min-count is a whole number from 1 up, not {data.layout.min_count!r}."
+        )
     variables, columns, rare = dict(data.variables), dict(data.columns), {}
     for name in names:
         labels, codes = np.array(variables[name].labels, dtype=object), columns[name]
@@ -45,6 +50,6 @@ def _common_codes(labels: Sequence[Label], codes: Integers, min_count: int) -> I
     for start in range(0, len(codes), 2**20):  # In parts, as bincount widens what it is given.
         part = codes[start : start + 2**20]
         counts += np.bincount(part[part >= 0] if part.min() < 0 else part, minlength=len(labels))
-    common = np.flatnonzero(counts[len(MARKERS) :] >= max(min_count, 1)) + len(MARKERS)
+    common = np.flatnonzero(counts[len(MARKERS) :] >= min_count) + len(MARKERS)
     spelled = np.array(sorted(common.tolist(), key=lambda code: str(labels[code])), np.int64)
     return np.append(range(len(MARKERS)), spelled[np.argsort(-counts[spelled], kind="stable")])
