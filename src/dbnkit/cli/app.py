@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from dbnkit import __version__
-from dbnkit.cli import compare, evaluate, language, models
+from dbnkit.cli import compare, evaluate, inference, language, learn, models, speech
 from dbnkit.cli.command import add_commands
 
 app = typer.Typer(
@@ -17,7 +17,11 @@ app = typer.Typer(
 )
 add_commands(
     app,
+    learn.learn,
+    inference.fit,
+    learn.score,
     evaluate.evaluate,
+    inference.infer,
     models.sample,
     language.predict,
     language.rescore,
@@ -25,6 +29,7 @@ add_commands(
     models.show,
     models.convert,
 )
+app.add_typer(speech.app, name="speech")
 
 
 def _print_version(wanted: bool) -> None:

@@ -55,7 +55,8 @@ def _table_outcome(result: "dbnkit.Evaluation") -> Outcome:
 def _text_outcome(result: "dbnkit.TextEvaluation") -> Outcome:
     keys = ("log_likelihood", "perplexity", "perplexity_known", "tokens", "unknown", "sentences")
     text = (
-        f"Perplexity {result.perplexity:,.3f}; without unknown words {result.perplexity_known:,.3f}.\n"
+        f"Perplexity {result.perplexity:,.3f}; "
+        f"without unknown words {result.perplexity_known:,.3f}.\n"
         f"{counted(result.tokens, 'token')} in {counted(result.sentences, 'sentence')}, ends "
         f"included; {result.unknown:,} unknown ({result.unknown / result.tokens:.2%}).\n"
         f"Log-likelihood {result.log_likelihood:,.2f}."

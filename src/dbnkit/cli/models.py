@@ -32,13 +32,17 @@ def convert(
     model: Model,
     output: Annotated[Path, Argument(help="A .dbn, .toml, .bif, .xmlbif, .arpa or .dot file.")],
     given: Given = None,
+    order: Annotated[int | None, Option(min=1, help="The order of the ARPA n-gram.")] = None,
+    data: Annotated[Path | None, Option(help="A text on which to measure what ARPA loses.")] = None,
 ) -> Outcome:
     """Write a model in another format.
 
     As ARPA, a richer language model becomes the n-gram nearest to it in the --given context.
     """
-    dbnkit.save(dbnkit.load(model), output, given=assignments(given))
-    return Outcome({"output": output}, f"Wrote {output}.")
+    context = assignments(given) or None
+    cost = dbnkit.save(dbnkit.load(model), output, given=context, order=order, data=data)
+    facts = {"perplexity": cost.model, "ngram_perplexity": cost.ngram} if cost else {}
+    return Outcome({"output": output, **facts}, f"Wrote {output}.")
 
 
 def sample(

@@ -1,5 +1,6 @@
 """Sequences of steps, held as one array for each variable."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Self
@@ -133,6 +134,14 @@ class Dataset:
             early = self.offsets[:-1][self.lengths > position] + position
             shifted[early] = START if variable.discrete else np.nan
         return shifted
+
+    def digest(self) -> str:
+        """A checksum of the variables and their values, to tell whether a job may be resumed."""
+        checksum = hashlib.sha256(repr(list(self.variables.values())).encode())
+        for array in (self.offsets, self.groups, *self.columns.values(), *self.soft.values()):
+            if array is not None:
+                checksum.update(np.ascontiguousarray(array).data)
+        return checksum.hexdigest()
 
     def with_column(self, variable: Variable, column: Array) -> Self:
         """A copy with this variable added or replaced."""

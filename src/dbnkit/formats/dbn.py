@@ -3,12 +3,14 @@
 Values are rebuilt by calling the constructors listed in `KINDS`, so a file can run nothing else.
 """
 
+import hashlib
+import io
 import json
 import zipfile
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import attrs
 import numpy as np
@@ -45,13 +47,36 @@ KINDS = {
     "trie": "distributions.smoothing.trie.Trie",
     "cache": "distributions.smoothing.cache.Cache",
     "gate": "distributions.smoothing.gate.Gate",
+    "adapted-path": "distributions.smoothing.adapted.AdaptedPath",
+    "tree": "distributions.tree.Tree",
+    "tree-routing": "distributions.local.routing.Routing",
+    "recogniser": "speech.recogniser.Recogniser",
+    "front-end": "speech.front_end.FrontEnd",
+    "lexicon": "speech.lexicon.Lexicon",
+    "acoustic-model": "speech.acoustic_model.AcousticModel",
+    "mixtures": "speech.acoustic_model.Mixtures",
+    "stream": "speech.acoustic_model.Stream",
+    "tying": "speech.tying.Tying",
+    "failure": "speech.corpus.Failure",
 }
 _KIND_OF_CLASS = {f"dbnkit.{path}": kind for kind, path in KINDS.items()}
 _SCALARS = (str, int, float, bool, type(None))
 
 
 def write_dbn(model: object, path: PathLike) -> None:
-    with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+    with replacing(path) as draft:
+        _pack(model, draft)
+
+
+def model_digest(model: object) -> str:
+    """A checksum of all that would be saved."""
+    content = io.BytesIO()
+    _pack(model, content)
+    return hashlib.sha256(content.getbuffer()).hexdigest()
+
+
+def _pack(model: object, file: Path | IO[bytes]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
         description = {"format": FORMAT_VERSION, "model": _Writer(archive).encode(model)}
         archive.writestr(zipfile.ZipInfo(DESCRIPTION), json.dumps(description))
 

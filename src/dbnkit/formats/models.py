@@ -1,16 +1,15 @@
 """Opening and saving a model in the format that its extension names."""
 
-from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dbnkit.data.variable import Label
 from dbnkit.network.network import Network
-from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.errors import DbnkitError, listing
 from dbnkit.runtime.files import PathLike, existing_file, writable_file
 
 if TYPE_CHECKING:
+    from dbnkit.language.nearest import PerplexityCost
     from dbnkit.speech.recogniser import Recogniser
 
 # Each names a module beside this one, with read_NAME and write_NAME.
@@ -36,19 +35,20 @@ def load_network(path: PathLike) -> Network:
     return model
 
 
-def save(
-    model: "Network | Recogniser", path: PathLike, *, given: Mapping[str, Label] | None = None
-) -> None:
+def save(model: "Network | Recogniser", path: PathLike, **arpa: Any) -> "PerplexityCost | None":
     """Write a model as .dbn, .toml, .bif, .xmlbif, .arpa or .dot, whole or not at all.
 
-    As ARPA, a richer language model becomes the n-gram nearest to it in the `given` context.
+    As ARPA, a richer language model becomes the nearest n-gram, for a `given` context and of an
+    `order`. The result is then what that costs in perplexity, on `data` if that is named.
     """
     name = output_format(path)
+    options = {key: value for key, value in arpa.items() if value is not None}
     if name != "dbn" and not isinstance(model, Network):
         raise DbnkitError(f"Only a network can be written as {path}. End the name in .dbn.")
-    if given and name != "arpa":
-        raise DbnkitError(f"A context is given only for ARPA; {path} would hold the whole model.")
-    _function("write", name)(model, Path(path), **({"given": given} if given else {}))
+    if options and name != "arpa":
+        raise DbnkitError(f"{listing(options)} applies only to an .arpa file, not to {path}.")
+    cost: PerplexityCost | None = _function("write", name)(model, Path(path), **options)
+    return cost
 
 
 def output_format(path: PathLike) -> str:
