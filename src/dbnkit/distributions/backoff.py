@@ -11,20 +11,14 @@ from numpy.typing import ArrayLike
 from dbnkit.data.cases import Cases
 from dbnkit.data.variable import Label, Variable
 from dbnkit.distributions.base import Discrete, Prior
-from dbnkit.distributions.smoothing.cache import CACHE_NODE
+from dbnkit.distributions.smoothing.cache import CACHE_NODE, has_cache
 from dbnkit.distributions.smoothing.component import Contexts, Lookup, Recall
 from dbnkit.distributions.smoothing.discounts import FALLBACK_DISCOUNTS, Smoothing
 from dbnkit.distributions.smoothing.gate import Gate
 from dbnkit.distributions.smoothing.listing import Ngrams, list_ngrams, trie_from_ngrams
 from dbnkit.distributions.smoothing.path import BackoffPath, FittedPath, as_paths
-from dbnkit.distributions.smoothing.rehearsal import (
-    Component,
-    Rehearsal,
-    Training,
-    case_column,
-    has_cache,
-    needed_nodes,
-)
+from dbnkit.distributions.smoothing.rehearsal import Rehearsal
+from dbnkit.distributions.smoothing.training import Component, Training, case_column, needed_nodes
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError, listing, unknown_name
 from dbnkit.runtime.workers import Workers, parallel_map

@@ -8,10 +8,15 @@ import numpy as np
 from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
 from dbnkit.distributions.backoff import Backoff, plain_paths
-from dbnkit.distributions.smoothing.gate import fixed_weights
 from dbnkit.distributions.smoothing.path import BackoffPath
 from dbnkit.distributions.smoothing.proposals import all_paths
-from dbnkit.distributions.smoothing.rehearsal import Rehearsal, has_cache
+from dbnkit.distributions.smoothing.rehearsal import Rehearsal
+from dbnkit.distributions.smoothing.weights import (
+    fixed_weights,
+    mean_log,
+    refitted_weights,
+    thinned,
+)
 from dbnkit.runtime.arrays import Array
 from dbnkit.runtime.progress import stage
 from dbnkit.runtime.workers import Workers
@@ -22,8 +27,6 @@ from dbnkit.structure.node import Node, as_nodes
 LEAST_PATH_GAIN = 0.0003
 """Nats a case that a path must be worth, to pay for its memory and time."""
 HIGHEST_PLAIN_ORDER = 5
-
-_SAMPLE = 40_000
 
 
 def learn_backoff(
@@ -42,14 +45,15 @@ def learn_backoff(
     score = score or BackoffScore(data, child, seed, workers)
     rehearsal, cases = score.rehearsal, Cases(data, child, parents)
     static = data.variable(child).static
-    if rehearsal.checking.all():
-        paths = plain_paths(parents, has_cache(data, child))
+    if rehearsal.too_small:
+        paths = plain_paths(parents, rehearsal.has_cache)
         blank = Backoff(parents=parents, paths=paths, static=static)
         return blank.counted(cases, rehearsal.gate(paths) if paths[1:] else None, workers), None
     with stage(f"Choosing the back-off paths of '{child}'"):
-        candidates = all_paths(score.roles(parents))
+        roles = score.roles(parents)
+        candidates = all_paths(roles)
         rehearsal.prepare(candidates, workers)
-        paths = _pruned(rehearsal, candidates)
+        paths = _pruned(rehearsal, candidates, BackoffPath(roles.lead))
     with stage(f"Fitting the distribution of '{child}'"):
         gate = rehearsal.gate(paths)
         perplexity = _perplexity(rehearsal.gated(paths, gate))
@@ -57,20 +61,23 @@ def learn_backoff(
         return blank.counted(cases, gate, workers), _record(score, parents, perplexity)
 
 
-def _pruned(rehearsal: Rehearsal, candidates: list[BackoffPath]) -> list[BackoffPath]:
-    """Drop the path that is missed least, until each is missed or is a parent's last."""
-    training = np.flatnonzero(~rehearsal.checking)
-    chances = rehearsal.chances(candidates, training[:: 1 + len(training) // _SAMPLE])
-    owners = np.repeat(np.arange(len(candidates)), list(map(rehearsal.level_count, candidates)))
+def _pruned(
+    rehearsal: Rehearsal, candidates: list[BackoffPath], plain: BackoffPath
+) -> list[BackoffPath]:
+    """Drop the path that is missed least, until each is missed or is a parent's last.
+
+    The `plain` path stays, for contexts that training never met.
+    """
+    chances = thinned(rehearsal.chances(candidates, np.flatnonzero(~rehearsal.checking)))
+    owners = np.array([at for at, path in enumerate(candidates) for _ in rehearsal.levels(path)])
     weights = fixed_weights(chances)
-    kept, settled = set(range(len(candidates))), set()
+    kept, settled = set(range(len(candidates))), {candidates.index(plain)}
     while spare := [path for path in kept - settled if _is_spare(path, kept, candidates)]:
         lightest = min(spare, key=lambda path: (weights[owners == path].sum(), path))
         rest = owners != lightest
         others = chances[rest]
-        start = weights[rest] + np.float32(0.1) * weights[~rest].sum() / len(others)
-        refitted = fixed_weights(others, 20, start / start.sum())
-        if _mean_log(weights @ chances) - _mean_log(refitted @ others) > LEAST_PATH_GAIN:
+        refitted = refitted_weights(others, weights[rest])
+        if mean_log(weights @ chances) - mean_log(refitted @ others) > LEAST_PATH_GAIN:
             settled.add(lightest)
         else:
             kept.remove(lightest)
@@ -80,7 +87,7 @@ def _pruned(rehearsal: Rehearsal, candidates: list[BackoffPath]) -> list[Backoff
 
 def _is_spare(path: int, kept: set[int], candidates: list[BackoffPath]) -> bool:
     elsewhere = {node for other in kept - {path} for node in candidates[other].parents}
-    return len(kept) > 1 and elsewhere.issuperset(candidates[path].parents)
+    return elsewhere.issuperset(candidates[path].parents)
 
 
 def _record(score: BackoffScore, parents: Sequence[Node], perplexity: float) -> HeldOutRecord:
@@ -112,9 +119,5 @@ def _best_plain(rehearsal: Rehearsal) -> tuple[int, float]:
     return best
 
 
-def _mean_log(chances: Array) -> float:
-    return float(np.log(chances).mean(dtype=np.float64))
-
-
 def _perplexity(chances: Array) -> float:
-    return math.exp(-_mean_log(chances))
+    return math.exp(-mean_log(chances))

@@ -37,9 +37,9 @@ def cache_column(data: Dataset, child: str = WORD) -> Array:
     return column
 
 
-def is_cache(parent: Variable, child: Variable) -> bool:
-    """Whether this is the child's cache, and not a user's column of that name."""
-    return parent.name == CACHE and not parent.static and parent.states == child.states
+def has_cache(data: Dataset, child: str) -> bool:
+    """Whether the data holds the child's cache, and not merely a user's column of that name."""
+    return data.variables.get(CACHE) == Variable(CACHE, data.variable(child).states)
 
 
 class Memories(NamedTuple):

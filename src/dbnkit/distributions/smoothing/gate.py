@@ -1,7 +1,7 @@
-"""Mixture weights: fixed ones, and a gate that sets them from the context alone."""
+"""The gate, which sets the mixture weights from the context alone."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -17,7 +17,6 @@ _LEAST_STEPS = 600
 _CHECKS = 12
 _RATE = 0.01
 _DECAY = 0.02
-_MOMENTUM = 0.85
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -35,6 +34,10 @@ class Gate:
     def __attrs_post_init__(self) -> None:
         if not all(np.isfinite(numbers).all() for numbers in attrs.astuple(self, recurse=False)):
             raise DbnkitError("The mixture weights of a back-off distribution are damaged.")
+
+    @classmethod
+    def constant(cls, weights: Array) -> Self:
+        return cls((), (), (), np.log(weights))
 
     @property
     def parameter_count(self) -> int:
@@ -77,18 +80,6 @@ def _forward(layers: _Layers, features: Array) -> tuple[Array, Array]:
     return hidden, weights
 
 
-def fixed_weights(chances: Array, rounds: int = 50, start: Array | None = None) -> Array:
-    """The best weights for `chances` (levels, cases), by EM with momentum on their logs."""
-    weights = np.full(len(chances), 1 / len(chances), np.float32) if start is None else start
-    velocity = np.zeros_like(weights)
-    for _ in range(rounds):
-        pull = chances @ (1 / (weights @ chances)) / chances.shape[1]
-        velocity = _MOMENTUM * velocity + np.log(np.maximum(pull, 1e-3))
-        weights = np.maximum(weights * np.exp(np.clip(velocity, -1, 1)), 1e-7)
-        weights /= weights.sum()
-    return weights
-
-
 def train_gate(
     features: Array, chances: Array, checking: Mask, start: Array, rng: np.random.Generator
 ) -> Gate:
@@ -108,7 +99,7 @@ def train_gate(
     flat, layers = _flattened(
         [inner, np.zeros((_HIDDEN, 1)), np.zeros((len(start), _HIDDEN)), outer_bias]
     )
-    best = Gate((), (), (), np.log(start))
+    best = Gate.constant(start)
     best_fit = np.log(start @ check[1]).sum(dtype=np.float64)
     steps = max(_EPOCHS * len(batches), _LEAST_STEPS) // _CHECKS * _CHECKS
     first, second = np.zeros_like(flat), np.zeros_like(flat)

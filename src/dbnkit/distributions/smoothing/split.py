@@ -7,7 +7,7 @@ import numpy as np
 from dbnkit.data.dataset import Dataset
 from dbnkit.runtime.arrays import Integers
 
-HELD_SHARE = 0.2
+FOLDS = 5
 MAX_HELD = 200_000
 MAX_KEPT = 1_200_000
 
@@ -24,28 +24,32 @@ class Split(NamedTuple):
     """Where each block starts among the held entries, and lastly their number."""
 
 
-def split_cases(data: Dataset, child: str, seed: int) -> Split:
+def split_cases(data: Dataset, child: str, seed: int) -> list[Split]:
     """Hold out whole groups, or else contiguous stretches, or rows at random if independent.
 
-    Otherwise any column that identifies a conversation would look useful.
+    Otherwise any column that identifies a conversation would look useful. Small data is split
+    several times, with other cases held out each time.
     """
-    rng = np.random.default_rng(seed)
     static = data.variable(child).static
     edges = _block_edges(data, np.arange(data.sequence_count + 1) if static else data.offsets)
-    order = rng.permutation(len(edges) - 1)
-    running = np.cumsum(np.diff(edges)[order])
-    wanted = min(HELD_SHARE * edges[-1], MAX_HELD)
-    held_count = min(int(np.abs(running - wanted).argmin()) + 1, len(order) - 1)
-    kept_count = int(np.searchsorted(running, running[held_count - 1] + MAX_KEPT)) + 1
-    held, blocks = _entries(edges, order[:held_count], MAX_HELD)
-    kept, _ = _entries(edges, order[held_count:kept_count], MAX_KEPT)
-    return Split(kept, held, blocks)
+    order = np.random.default_rng(seed).permutation(len(edges) - 1)
+    sizes = np.diff(edges)[order]
+    fold_size = min(edges[-1] / FOLDS, MAX_HELD)
+    middles = np.cumsum(sizes) - sizes / 2
+    folds = np.unique(middles // fold_size, return_inverse=True)[1]
+    splits = []
+    for fold in range(min(folds[-1] + 1, int(MAX_HELD // fold_size))):
+        others = np.flatnonzero(folds != fold)
+        enough = np.searchsorted(np.cumsum(sizes[others]), MAX_KEPT) + 1
+        kept, _ = _entries(edges, order[others[:enough]], MAX_KEPT)
+        splits.append(Split(kept, *_entries(edges, order[folds == fold], MAX_HELD)))
+    return splits
 
 
 def kept_sequences(data: Dataset, child: str, seed: int) -> Integers:
-    """The sequences that are not held out. Whatever is derived from them flatters no score."""
+    """The sequences that the first split does not hold out, from which to derive variables."""
     untouched = np.ones(data.sequence_count, dtype=bool)
-    held = split_cases(data, child, seed).held
+    held = split_cases(data, child, seed)[0].held
     untouched[np.searchsorted(data.offsets, held, "right") - 1] = False
     return np.flatnonzero(untouched) if untouched.any() else np.arange(data.sequence_count)
 

@@ -1,0 +1,50 @@
+"""Counting a path, of whichever kind, on cases."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from dbnkit.data.dataset import Dataset
+from dbnkit.distributions.smoothing.adapted import AdaptedPath
+from dbnkit.distributions.smoothing.cache import CACHE_NODE, Cache
+from dbnkit.distributions.smoothing.discounts import Smoothing
+from dbnkit.distributions.smoothing.path import BackoffPath, FittedPath, fit_path
+from dbnkit.runtime.arrays import Array
+from dbnkit.runtime.errors import DbnkitError
+from dbnkit.structure.node import Node
+
+Component = FittedPath | Cache | AdaptedPath
+
+
+class Training(NamedTuple):
+    """A child's values, and the columns that its paths need."""
+
+    values: Array
+    columns: Mapping[Node, Array]
+    size: int
+    smoothing: Smoothing
+    has_cache: bool
+
+    def fit(self, path: BackoffPath) -> Component:
+        if not self.has_cache or CACHE_NODE not in path.parents:
+            return self._counted(path)
+        if path.through is None:
+            return Cache(self.size)
+        return AdaptedPath(self._counted(BackoffPath(path.parents[:-1], path.through)))
+
+    def _counted(self, path: BackoffPath) -> FittedPath:
+        return fit_path(path, self.values, self.columns, self.size, self.smoothing)
+
+
+def needed_nodes(paths: Iterable[BackoffPath]) -> list[Node]:
+    """The columns that counting these paths needs."""
+    nodes: dict[Node, None] = {}
+    for path in paths:
+        nodes |= dict.fromkeys([*path.parents, *([Node(path.through)] if path.through else [])])
+    return list(nodes)
+
+
+def case_column(data: Dataset, child: str, node: Node) -> Array:
+    """The node's value beside each entry of the child's column."""
+    if not data.variable(node.name).discrete:
+        raise DbnkitError(f"'{child}' backs off, so it cannot depend on the continuous '{node}'.")
+    return data.columns[node.name] if data.variable(child).static else data.aligned(node)
