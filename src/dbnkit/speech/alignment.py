@@ -1,0 +1,181 @@
+"""Finding when each word and phone of a transcript is said."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from dbnkit.runtime.arrays import Array
+from dbnkit.runtime.progress import stage
+from dbnkit.runtime.workers import Workers, pooled
+from dbnkit.speech.clips import Clip
+from dbnkit.speech.composition import Composition
+from dbnkit.speech.confidence import phone_confidences
+from dbnkit.speech.corpus import Corpus, Failure
+from dbnkit.speech.description import TRANSITION
+from dbnkit.speech.features import FRAME_SHIFT
+from dbnkit.speech.lexicon import Word
+from dbnkit.speech.material import PAUSE_LOG_WEIGHT
+from dbnkit.speech.paths import best_paths, evidence, following, with_context
+from dbnkit.speech.phones import ANY_SPEECH, STATES_PER_PHONE
+from dbnkit.speech.recogniser import Recogniser
+from dbnkit.speech.results import Aligning, Alignment, Interval
+from dbnkit.speech.transcripts import Transcript, transcribed
+from dbnkit.speech.word_graph import ASIDE, PAUSE, WordGraph
+
+WINDOW_FRAMES = 6000
+SETTLED_SHARE = 0.8
+"""Of a window that is not the last, the share whose words are kept."""
+BATCH_FRAMES = 400_000
+ASIDE_LOG_WEIGHT = -150.0
+DOUBTFUL = 0.3
+
+
+class _Said(NamedTuple):
+    """A word or a filler on a path: its phones, their bounds in frames, and their confidences."""
+
+    word: Word
+    phones: tuple[str, ...]
+    bounds: list[int]
+    confidences: list[float]
+
+    @property
+    def is_filler(self) -> bool:
+        return self.word is PAUSE or self.word is ASIDE
+
+    @property
+    def confidence(self) -> float:
+        lengths = (b - a for a, b in pairwise(self.bounds))
+        total = sum(c * length for c, length in zip(self.confidences, lengths, strict=True))
+        return total / (self.bounds[-1] - self.bounds[0])
+
+
+@attrs.define
+class _Job:
+    """A clip that is aligned a window at a time, so that memory does not grow with its length."""
+
+    clip: Clip
+    cepstra: Array
+    transcript: Transcript
+    said: list[_Said] = attrs.field(factory=list)
+    frame: int = 0
+    reach: int = 2
+    """How many times its share of the remaining words a window is offered."""
+    failure: Failure | None = None
+
+    @property
+    def is_last(self) -> bool:
+        return self.clip.frames - self.frame <= WINDOW_FRAMES
+
+    @property
+    def frames(self) -> int:
+        return min(WINDOW_FRAMES, self.clip.frames - self.frame)
+
+    @property
+    def offered(self) -> Transcript:
+        rest = self.transcript[len(self.said) :]
+        share = self.frames / (self.clip.frames - self.frame)
+        return rest[: self.reach * (int(share * len(rest)) + 1)]
+
+    def take(self, path: Sequence[_Said]) -> None:
+        """Keep the start of a window's path, which the frames after the window would not change."""
+        words, offered = [each for each in path if not each.is_filler], len(self.offered)
+        if len(words) == offered and len(self.said) + offered < len(self.transcript):
+            self.reach *= 2
+            return
+        limit = self.frame + (self.frames if self.is_last else int(SETTLED_SHARE * self.frames))
+        across = [each.bounds[0] for each in words if each.bounds[0] < limit < each.bounds[-1]]
+        stop = across[0] if across and across[0] > self.frame else limit
+        self.said += [each for each in words if each.bounds[0] < stop]
+        self.frame = max(stop, self.said[-1].bounds[-1] if self.said else 0)
+
+    def fail(self) -> None:
+        sure = [i for i, each in enumerate(self.said) if each.confidence > DOUBTFUL]
+        word = sure[-1] + 1 if sure else 0
+        time = self.clip.utterance.start + FRAME_SHIFT * (word and self.said[word - 1].bounds[-1])
+        rest = " ".join(each.spelling for each in self.transcript[word : word + 5])
+        self.failure = Failure(
+            self.clip.utterance.id,
+            f"The audio ends before the transcript does. They part at about {time:.1f} s, at "
+            f"word {word + 1:,} ('{rest}'). Check the transcript from there.",
+        )
+
+
+def align_corpus(recogniser: Recogniser, corpus: Corpus, workers: Workers) -> Aligning:
+    with pooled(workers) as pool:
+        with stage("Reading the audio"):
+            usable = transcribed(corpus, recogniser.lexicon, recogniser.front_end.rate, pool)
+        cepstra = recogniser.front_end.cepstra(usable.clips)
+        jobs = list(map(_Job, usable.clips, cepstra, usable.transcripts))
+        with stage("Aligning", sum(job.clip.frames for job in jobs)) as advance:
+            while waiting := [j for j in jobs if j.frame < j.clip.frames and not j.failure]:
+                for batch in _batches(waiting):
+                    before = sum(job.frame for job in batch)
+                    for job, path in zip(batch, _paths(recogniser, batch, pool), strict=True):
+                        job.take(path) if path else job.fail()
+                    advance(sum(job.frame for job in batch) - before)
+    return Aligning(
+        tuple(_alignment(job) for job in jobs if not job.failure),
+        (*usable.failures, *(job.failure for job in jobs if job.failure)),
+        usable.unknown_words,
+    )
+
+
+def _batches(jobs: Sequence[_Job]) -> Iterator[list[_Job]]:
+    number = np.cumsum([job.frames for job in jobs]) // BATCH_FRAMES
+    for members in np.split(np.arange(len(jobs)), np.flatnonzero(np.diff(number)) + 1):
+        yield [jobs[i] for i in members]
+
+
+def _paths(recogniser: Recogniser, jobs: Sequence[_Job], workers: Workers) -> list[list[_Said]]:
+    """The best path through each job's next window; an empty one if there is none."""
+    model = recogniser.model
+    graph = WordGraph.of_transcripts([j.offered for j in jobs], [not j.is_last for j in jobs])
+    graph = graph.with_filler(PAUSE, PAUSE_LOG_WEIGHT).with_filler(ASIDE, ASIDE_LOG_WEIGHT)
+    composition = Composition(graph, model.phones)
+    network = composition.network(model)
+    observations = model.observations([job.cepstra[job.frame :][: job.frames] for job in jobs])
+    data = evidence(observations, [job.frames for job in jobs])
+    data = with_context(data, [job.clip.utterance for job in jobs], recogniser.column_variables)
+    codes, found = best_paths(
+        network, model, following(network, data, np.arange(len(jobs))), workers
+    )
+
+    on_path = np.repeat(found, data.lengths)
+    stops = 1 + np.flatnonzero(
+        ~on_path
+        | (codes["position"] % STATES_PER_PHONE == STATES_PER_PHONE - 1) & (codes[TRANSITION] == 1)
+    )
+    bounds, token = np.append(0, stops), np.maximum(codes["token"][stops - 1], 0)
+    rows = composition.rows(token, np.maximum(codes["position"][stops - 1], 0))
+    confidences = phone_confidences(model, observations, composition.spelled["phone"][rows], bounds)
+
+    paths: list[list[_Said]] = [[] for _ in jobs]
+    for last in np.flatnonzero(np.isin(rows + 1, composition.starts) & on_path[stops - 1]):
+        sequence = data.offsets.searchsorted(bounds[last], "right") - 1
+        phones = composition.pronounced[composition.pronunciation_of_token[token[last]]]
+        first, shift = last + 1 - len(phones), jobs[sequence].frame - data.offsets[sequence]
+        paths[sequence].append(
+            _Said(
+                graph.words[composition.word_of_token[token[last]]],
+                phones,
+                (bounds[first : last + 2] + shift).tolist(),
+                confidences[first : last + 1].tolist(),
+            )
+        )
+    return paths
+
+
+def _alignment(job: _Job) -> Alignment:
+    utterance, words, phones = job.clip.utterance, [], []
+    for said in job.said:
+        start, stop, confidence = said.bounds[0], said.bounds[-1], said.confidence
+        words.append(Interval.of_frames(said.word.spelling, start, stop, confidence, utterance))
+        if not said.word.entry:
+            phones.append(words[-1]._replace(label=ANY_SPEECH))
+            continue
+        parts = zip(said.phones, pairwise(said.bounds), said.confidences, strict=True)
+        phones += [Interval.of_frames(phone, *span, sure, utterance) for phone, span, sure in parts]
+    return Alignment(utterance, tuple(words), tuple(phones), job.clip.file_duration)

@@ -1,0 +1,119 @@
+"""The parts of an acoustic model, estimated from frames that an alignment has labelled."""
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from dbnkit.data.cases import Cases
+from dbnkit.data.dataset import Dataset
+from dbnkit.data.variable import Variable, code_type
+from dbnkit.distributions.base import Distribution, Prior
+from dbnkit.distributions.gaussian import Gaussian
+from dbnkit.distributions.table import Table
+from dbnkit.learning.fit import fit
+from dbnkit.learning.mixtures import split_mixture
+from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.runtime.workers import Workers
+from dbnkit.speech.acoustic_model import Mixtures
+from dbnkit.speech.features import spliced
+from dbnkit.speech.transforms import Scatter, discriminant_projection
+from dbnkit.speech.tying import Tying, distinct, mean_and_variance, moments
+from dbnkit.structure.node import Node, longest_lag
+
+FRAMES_PER_COMPONENT = 100
+ITERATIONS_PER_SPLIT = 3
+SHRINKAGE = 10.0
+VARIANCE_FLOOR = 0.02
+STAND_IN_FRAMES = 1000
+PROJECTION_FRAMES = 300_000
+PROJECTED_DIMENSIONS = 40
+IMAGINARY_CASES_PER_CELL = 0.5
+
+
+def sounds_of(labels: Dataset, tying: Tying) -> Integers:
+    """The sound of each labelled frame."""
+    columns = {name: labels.aligned(Node(name)) for name in ("phone", "state", *tying.gains)}
+    first, combination = distinct(list(columns.values()))
+    listed = {name: column[first] for name, column in columns.items()}
+    return tying.sounds(listed, labels.variables)[combination]
+
+
+def chain(labels: Dataset, name: str, parents: Sequence[Node]) -> Distribution:
+    """The table of a discrete variable. No cell is zero, as new words bring new combinations."""
+
+    def table(nodes: Sequence[Node], first: int) -> Table:
+        variable = labels.variable(name)
+        blank = Table(parents=nodes, static=variable.static)
+        shaped = blank.shaped(variable, [labels.variable(node.name) for node in nodes])
+        prior = Prior(ess=IMAGINARY_CASES_PER_CELL * shaped.cells.size)
+        return shaped.estimate(Cases(labels, name, tuple(nodes), first), prior)
+
+    if not longest_lag(parents):
+        return table(parents, 0)
+    return attrs.evolve(table(parents, 1), initial=table([n for n in parents if not n.lag], 0))
+
+
+def projection(
+    cepstra: Sequence[Array], selection: Array, sounds: Integers, dimensions: int
+) -> Array:
+    """The map from the `selection` of spliced cepstra to features that tell the sounds apart."""
+    stride = -(-len(sounds) // PROJECTION_FRAMES)
+    starts = np.cumsum([0, *map(len, cepstra)])
+    picked = [np.arange(-start % stride, len(clip), stride) for start, clip in zip(starts, cepstra)]  # noqa: B905
+    frames = np.concatenate(list(map(spliced, cepstra, picked)))[:, selection.any(axis=1)]
+    found = discriminant_projection(Scatter.of(frames, sounds[::stride]), dimensions)
+    return (selection @ found).astype(np.float32)
+
+
+def gaussians(frames: Array, sounds: Integers, count: int) -> Mixtures:
+    """One Gaussian for each sound."""
+    sums = moments(frames, sounds, count)
+    means, variances = mean_and_variance(sums, sums.sum(axis=0))
+    return Mixtures(
+        sums[:, 0] / len(frames), np.ones((count, 1)), means[:, None], variances[:, None]
+    )
+
+
+def mixtures(
+    frames: Array, sounds: Integers, speech: Array, count: int, components: int, workers: Workers
+) -> Mixtures:
+    """Mixtures that are doubled, as far as each sound's frames allow, up to `components`.
+
+    A sound without frames, such as that of unknown words, gets a sample of all `speech`.
+    """
+    sizes = np.bincount(sounds, minlength=count)
+    shares = sizes / len(sounds)
+    pool = np.flatnonzero(speech) if speech.any() else np.arange(len(frames))
+    sample = pool[:: -(-len(pool) // STAND_IN_FRAMES)]
+    unheard = np.flatnonzero(sizes == 0)
+    sizes[unheard] = len(sample)
+    sounds = np.concatenate([sounds, np.repeat(unheard, len(sample))])
+    order = np.argsort(sounds, kind="stable")
+    frames = frames[np.concatenate([np.arange(len(frames)), np.tile(sample, len(unheard))])[order]]
+
+    result = attrs.evolve(gaussians(frames, sounds[order], count), shares=np.full(count, 1 / count))
+    data = Dataset(
+        {
+            "sound": result.network.variable("sound"),
+            "observation": Variable("observation", dimensions=frames.shape[1]),
+        },
+        {"sound": np.arange(count, dtype=code_type(count)), "observation": frames},
+        np.cumsum([0, *sizes]),
+    )
+    wanted = np.clip(sizes // FRAMES_PER_COMPONENT, 1, components)
+    for halvings in reversed(range(int(wanted.max() - 1).bit_length())):
+        fitted = fit(
+            split_mixture(result.network, "component", -(-wanted // 2**halvings)),
+            data,
+            iterations=ITERATIONS_PER_SPLIT,
+            tolerance=0,
+            variance_floor=VARIANCE_FLOOR,
+            shrinkage=SHRINKAGE,
+            workers=workers,
+        )
+        weights, gaussian = fitted["component"], fitted["observation"]
+        assert isinstance(weights, Table)
+        assert isinstance(gaussian, Gaussian)
+        result = Mixtures(result.shares, weights.cells, gaussian.mean, gaussian.variance)
+    return attrs.evolve(result, shares=shares)

@@ -1,0 +1,81 @@
+"""Running the engine on speech, with a wider beam for whatever falls out of a narrow one."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from dbnkit.data.dataset import Dataset
+from dbnkit.data.variable import MISSING, Variable, code_type
+from dbnkit.distributions.base import spans
+from dbnkit.inference.engine import Engine
+from dbnkit.network.network import Network
+from dbnkit.runtime.arrays import Array, Integers, Mask
+from dbnkit.runtime.workers import Workers
+from dbnkit.speech.acoustic_model import AcousticModel
+from dbnkit.speech.composition import Composition, stream_variables
+from dbnkit.speech.corpus import Utterance
+
+BEAMS = (120.0, None)
+
+
+def evidence(observations: Mapping[str, Array], lengths: Sequence[int]) -> Dataset:
+    """Observations that are laid end to end, as sequences of these lengths."""
+    variables = {name: Variable(name, dimensions=x.shape[1]) for name, x in observations.items()}
+    return Dataset(variables, observations, np.cumsum([0, *lengths]))
+
+
+def with_context(
+    data: Dataset, utterances: Sequence[Utterance], columns: Sequence[Variable]
+) -> Dataset:
+    """The data with these columns of the manifest. A label that training never met is missing."""
+    for variable in columns:
+        codes = {label: code for code, label in enumerate(variable.labels)}
+        cells = [codes.get(each.context.get(variable.name, ""), MISSING) for each in utterances]
+        data = data.with_column(variable, np.array(cells, dtype=code_type(variable.size)))
+    return data
+
+
+def following(network: Network, data: Dataset, automata: Integers) -> Dataset:
+    """The data, with the automaton that each sequence follows."""
+    variable = network.variable("automaton")
+    return data.with_column(variable, automata.astype(code_type(variable.size)))
+
+
+def components(model: AcousticModel) -> list[str]:
+    return [stream_variables(name)[1] for name in model.streams]
+
+
+def best_paths(
+    network: Network, model: AcousticModel, data: Dataset, workers: Workers
+) -> tuple[dict[str, Array], Mask]:
+    """The codes of `token`, `position` and the model's chains, and which sequences have a path."""
+    names = ["token", "position", *model.chains]
+    static = {name for name in names if network[name].static}
+    codes = {
+        name: np.full(data.sequence_count if name in static else data.step_count, MISSING, np.int32)
+        for name in names
+    }
+    found = np.zeros(data.sequence_count, dtype=bool)
+    for beam in BEAMS:
+        lost = np.flatnonzero(~found)
+        if not len(lost):
+            break
+        part = data.take(lost) if found.any() else data
+        engine = Engine(network, part, variables=names, summed=components(model), beam=beam)
+        paths = engine.viterbi(network, workers=workers)
+        steps = spans(data.offsets[lost], data.offsets[lost + 1])[1]
+        for name in names:
+            codes[name][lost if name in static else steps] = paths.values[name]
+        found[lost] = paths.log_probs > -np.inf
+    return codes, found
+
+
+def labelled(
+    composition: Composition, model: AcousticModel, codes: Mapping[str, Array], offsets: Integers
+) -> Dataset:
+    """Paths as complete data for every variable that a sound may depend on."""
+    rows = composition.rows(codes["token"], codes["position"])
+    variables = {name: chain.variable(name) for name, chain in model.chains.items()}
+    columns = {name: codes[name] for name in variables}
+    columns |= {name: composition.spelled[name][rows] for name in composition.variables}
+    return Dataset({**composition.variables, **variables}, columns, offsets)
