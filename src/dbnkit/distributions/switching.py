@@ -7,7 +7,7 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from dbnkit.data.variable import MISSING, Variable, code_type
+from dbnkit.data.variable import MISSING, Label, Variable, as_states, code_type
 from dbnkit.distributions.base import Distribution, Prior, Route
 from dbnkit.distributions.sparse import Deterministic
 from dbnkit.runtime.arrays import Array, Floats
@@ -26,6 +26,7 @@ class Switching(Distribution):
 
     branches: tuple[Distribution, ...]
     by: Deterministic
+    states: tuple[Label, ...] = attrs.field(default=(), converter=as_states, kw_only=True)
     parents: tuple[Node, ...] = attrs.field(init=False)
 
     def __init__(
@@ -64,7 +65,9 @@ class Switching(Distribution):
         return sum(branch.statistics_size for branch in self.branches)
 
     def variable(self, name: str) -> Variable:
-        """The branches' variable: that of the first one to know most about it."""
+        """Without `states`, the variable is that of the first branch to know most about it."""
+        if self.states:
+            return Variable(name, self.states, static=self.static)
         variables = (branch.variable(name) for branch in self.branches)
         return attrs.evolve(max(variables, key=_detail), static=self.static)
 

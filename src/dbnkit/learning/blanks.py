@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import attrs
 import numpy as np
 
-from dbnkit.data.conform import conform
+from dbnkit.data.conform import SEQUENCE, conform
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.layout import Layout
 from dbnkit.data.read import DataSource, as_dataset
@@ -15,19 +15,21 @@ from dbnkit.distributions.base import Discrete, Distribution, chained
 from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.distributions.table import Table
 from dbnkit.distributions.undecided import Undecided
+from dbnkit.network.initial import shortened, with_initial_chain
 from dbnkit.network.network import Network
-from dbnkit.runtime.errors import DbnkitError, listing
-from dbnkit.structure.node import Node, longest_lag
+from dbnkit.runtime.errors import DbnkitError
 from dbnkit.structure.structure import Structure, topological_order
 
 States = Mapping[str, int | Iterable[Label]]
+
+_COMMON_FIELDS = tuple(attrs.fields_dict(Distribution))
 
 
 def blank_network(structure: Structure) -> Network:
     """The network that states this structure and nothing more."""
     distributions = {}
     for name, parents in structure.parents.items():
-        stages = _shortened(Undecided(parents=parents, static=name in structure.static))
+        stages = shortened(Undecided(parents=parents, static=name in structure.static))
         if name in structure.initial:
             stages = [*(stages[:-1] or stages), Undecided(parents=structure.initial[name])]
         distributions[name] = chained(stages)
@@ -44,63 +46,43 @@ def with_states(network: Network, states: States) -> Network:
     return network.with_distributions(changed) if changed else network
 
 
-def settle(network: Network, source: DataSource, layout: Layout | None) -> tuple[Network, Dataset]:
+def settle(network: Network, source: DataSource, layout: Layout) -> tuple[Network, Dataset]:
     """Decide each blank's kind and its initial chain, and read the data in the network's terms."""
-    if undecided := [name for name in network if isinstance(network[name], Undecided)]:
-        source = as_dataset(source, layout)
-        network = network.with_distributions(
-            {name: _decided(network, name, source) for name in undecided}
-        )
+    if undecided := [name for name in network if _is_undecided(network[name])]:
+        # A table of one sequence need not have the column that is assumed to tell them apart.
+        plain = attrs.evolve(layout, sequence=None) if layout.sequence == SEQUENCE else layout
+        typed = as_dataset(source, plain if layout.text is None else layout)
+        if plain is layout and len(undecided) == len(network.distributions):
+            source = typed
+        decided = {name: _decided(network, name, typed) for name in undecided}
+        network = network.with_distributions(decided)
     data = conform(source, network.variables, layout)
-    if not data.variables and not data.soft:
-        raise DbnkitError(
-            f"{data.source} has none of the network's variables ({listing(network)}). "
-            "Check the columns' names."
-        )
-    chains = {name: _with_initial_chain(network[name]) for name in network}
+    chains = {name: with_initial_chain(network[name]) for name in network}
     return attrs.evolve(network, distributions=chains, layout=data.layout), data
+
+
+def _is_undecided(distribution: Distribution) -> bool:
+    stages = (stage.distribution for stage in distribution.stages())
+    return any(isinstance(leaf, Undecided) for each in stages for leaf in each.leaves())
 
 
 def _decided(network: Network, name: str, data: Dataset) -> Distribution:
     blank, column = network[name], data.variables.get(name)
-    assert isinstance(blank, Undecided)
-    text = data.layout.shape == "sentences"
-    static = blank.static or (text and column is not None and column.static)
-    if text and name == WORD:
-        return Backoff(parents=blank.parents, states=blank.states)
+    states = network.variables[name].states or ()
+    if data.layout.shape == "sentences" and isinstance(blank, Undecided):
+        if name == WORD:
+            return Backoff(parents=blank.parents, states=states)
+        blank = attrs.evolve(blank, static=blank.static or (column is not None and column.static))
 
-    def decided(stage: Distribution) -> Distribution:
-        if not isinstance(stage, Undecided):
-            return stage
-        if column is not None and not column.discrete and not blank.states:
-            return Gaussian(parents=stage.parents, static=static, tie=stage.tie)
-        return Table(parents=stage.parents, states=blank.states, static=static, tie=stage.tie)
+    def decided(leaf: Distribution) -> Distribution:
+        if not isinstance(leaf, Undecided):
+            return leaf
+        common = attrs.asdict(leaf, recurse=False, filter=attrs.filters.include(*_COMMON_FIELDS))
+        if column is not None and not column.discrete and not states:
+            return Gaussian(**common)
+        return Table(states=leaf.states, **common)
 
-    return blank.with_stages(decided)
-
-
-def _with_initial_chain(distribution: Distribution) -> Distribution:
-    *later, earliest = (stage.distribution for stage in distribution.stages())
-    if earliest.backs_off or not longest_lag(earliest.parents):
-        return distribution
-    return chained([*later, *_shortened(earliest)])
-
-
-def _shortened(blank: Distribution) -> list[Distribution]:
-    """The blank, then ones that look ever less far back, until one needs no earlier step."""
-    stages = [blank]
-    while lag := longest_lag(stages[-1].parents):
-        parents = tuple(node for node in blank.parents if node.lag < lag)
-        stages.append(_like(blank, parents))
-    return stages
-
-
-def _like(blank: Distribution, parents: tuple[Node, ...]) -> Distribution:
-    example = blank.leaves()[0]
-    if isinstance(example, Gaussian):
-        return Gaussian(parents=parents, full=example.full)
-    kind = Undecided if isinstance(example, Undecided) else Table
-    return kind(parents=parents, states=blank.variable("").labels)
+    return blank.with_stages(lambda each: each.with_leaves(list(map(decided, each.leaves()))))
 
 
 def with_neutral_parameters(network: Network, data: Dataset) -> Network:

@@ -9,6 +9,7 @@ import numpy as np
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.layout import Layout
 from dbnkit.data.read import DataSource
+from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Prior
 from dbnkit.learning.blanks import (
     States,
@@ -63,7 +64,7 @@ def fit(
     prior = Prior(ess=ess, variance_floor=variance_floor, shrinkage=shrinkage)
     schedule = Schedule(iterations, tolerance, restarts, viterbi, beam, seed)
     start = blank_network(model) if isinstance(model, Structure) else model
-    start, everything = settle(with_states(start, states or {}), data, layout or start.layout)
+    start, everything = settle(with_states(start, states or {}), data, layout or start.table_layout)
     free = free_places(start, [freeze] if isinstance(freeze, str) else freeze)
     blank = frozenset(p for p, leaf in leaves_of(start).items() if leaf.blank and not leaf.unbound)
     if frozen := sorted({place.name for place in blank - free}):
@@ -118,15 +119,19 @@ def _shifted(record: FitRecord, amount: float) -> FitRecord:
 
 
 def _reported(network: Network, data: Dataset, used: Integers) -> Network:
-    """The network with the sequences that were left out named, to the user and in its record."""
-    if len(used) == data.sequence_count:
-        return network
-    skipped = tuple(map(data.sequence_name, np.delete(np.arange(data.sequence_count), used)))
-    warnings.warn(
-        f"Fitting skipped {counted(len(skipped), 'sequence')} that the network cannot produce: "
-        f"{listing(skipped)}.",
-        DbnkitWarning,
-        stacklevel=3,
-    )
+    """The network with what was left out named, to the user and in its history."""
+    unused = np.delete(np.arange(data.sequence_count), used)
+    if skipped := tuple(map(data.sequence_name, unused.tolist())):
+        warnings.warn(
+            f"Fitting skipped {counted(len(skipped), 'sequence')} that the network cannot "
+            f"produce: {listing(skipped)}.",
+            DbnkitWarning,
+            stacklevel=3,
+        )
     assert network.history.fit is not None
-    return _recorded(network, attrs.evolve(network.history.fit, skipped=skipped))
+    hidden = tuple(name for name in network if name not in data.variables)
+    record = attrs.evolve(network.history.fit, skipped=skipped, hidden=hidden)
+    backoffs = [each for each in network.distributions.values() if isinstance(each, Backoff)]
+    notes = [*network.history.notes, *(note for each in backoffs for note in each.notes)]
+    history = attrs.evolve(network.history, fit=record, notes=tuple(dict.fromkeys(notes)))
+    return attrs.evolve(network, history=history)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -65,19 +66,15 @@ def sample_dataset(
     data = Dataset(variables, columns, offsets_from_lengths(lengths), layout=layout)
     for name in order:
         if name not in columns:
-            data = data.with_column(network.variables[name], _draw_all(network, name, data, rng))
+            data = _with_all_steps(network, name, data, rng)
     return data.select(network)
 
 
 def _layout(network: Network, length: ArrayLike | None) -> Layout:
-    word = network.variables.get(WORD)
-    if network.layout is not None and (network.layout.shape != "rows" or length is None):
-        return network.layout
-    if length is None and word and SENTENCE_END in (word.states or ()) and not word.static:
-        return Layout(text="text")
-    structure = network.structure
-    dynamic = length is not None or structure.lags or structure.static or structure.initial
-    return Layout(sequence="sequence") if dynamic else Layout()
+    layout = network.table_layout
+    if length is not None and layout.shape == "rows":
+        return attrs.evolve(layout, sequence="sequence")
+    return layout
 
 
 def _endings(network: Network, layout: Layout) -> Mapping[str, Floats]:
@@ -298,13 +295,16 @@ def _places_by_position(lengths: Integers) -> Integers:
     return np.argsort(positions.astype(np.min_scalar_type(lengths.max())), kind="stable")
 
 
-def _draw_all(network: Network, name: str, data: Dataset, rng: np.random.Generator) -> Array:
+def _with_all_steps(
+    network: Network, name: str, data: Dataset, rng: np.random.Generator
+) -> Dataset:
     column = empty_column(network.variables[name], data.step_count)
+    data = data.with_column(network.variables[name], column)
     for distribution, first, stop in network[name].stages():
         cases = Cases(data, name, distribution.parents, first, stop)
         if count := len(column[cases.where]):
             column[cases.where] = _draw(network, name, first, cases.parents, count, rng)
-    return column
+    return data
 
 
 def _draw(
