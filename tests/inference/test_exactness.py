@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from dbnkit.inference import part, queries, sweep
+from dbnkit.inference import part, queries, tape
+from dbnkit.inference.full import passes
 from dbnkit.inference.engine import Engine
 from tests.enumeration import random_data, random_network, unroll
 
@@ -18,7 +19,9 @@ def case(request, monkeypatch):
     if request.param % 3 == 0:
         monkeypatch.setattr(part, "EAGER_ARCS", 0)
     if request.param % 2:
-        monkeypatch.setattr(sweep, "LONG_TAPE", 4)
+        monkeypatch.setattr(tape, "LONG_TAPE", 4)
+        monkeypatch.setattr(passes, "LONG_STRETCH", 64)
+        monkeypatch.setattr(passes, "SHORT_STRETCH", 64)
     rng = np.random.default_rng(request.param)
     network = random_network(rng)
     data = random_data(rng, network)

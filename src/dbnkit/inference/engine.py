@@ -15,8 +15,8 @@ from dbnkit.inference.factors import Factor, factors_of, independent_parts, soft
 from dbnkit.inference.layout import BEST, DRAW, SUM, Findings, Settings
 from dbnkit.inference.observed import Coverage, observed_log_probs, observed_weights
 from dbnkit.inference.part import Part
+from dbnkit.inference.passes import Goal, Result
 from dbnkit.inference.plan import Request
-from dbnkit.inference.sweep import Goal, Result
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats, Mask
 from dbnkit.runtime.errors import DbnkitError

@@ -44,23 +44,32 @@ class Scorer(NamedTuple):
 
     def fill(self, values: Floats, batch: Batch) -> None:
         own = values[:, self.column : self.column + self.width]
+        if self.direct:
+            observed = batch.vectors[self.factor.child]
+            own[:, : observed.shape[1]], own[:, observed.shape[1] :] = observed, 0
+        else:
+            own[:] = self.scores(batch).T
+
+    def scores(self, batch: Batch) -> Floats:
+        """The log of each of the factor's scores, as a row of steps."""
         if not self.gaussians:
             with np.errstate(divide="ignore"):
-                np.log(batch.soft[self.factor.name], out=own)
-            return
-        observed = batch.vectors[self.factor.child]
-        if self.direct:
-            own[:, : observed.shape[1]], own[:, observed.shape[1] :] = observed, 0
-            return
+                return np.log(batch.soft[self.factor.name].T)
         last = np.inf if self.factor.stop is None else self.factor.stop
         steps = np.flatnonzero((batch.positions >= self.factor.first) & (batch.positions < last))
-        governed = np.asarray(observed[steps], dtype=np.float64)
-        scores = []
+        observed = np.asarray(batch.vectors[self.factor.child][steps], dtype=np.float64)
+        scores = np.zeros((self.width, batch.size))
+        rows = iter(scores)
         for index, gaussian in enumerate(self.gaussians):
             inputs = self._inputs(index, batch)[steps]
-            rows = range(len(gaussian.row_means))
-            scores += [gaussian.row_log_prob(row, governed, inputs) for row in rows]
-        own[steps] = np.transpose(scores)
+            for row in range(len(gaussian.row_means)):
+                next(rows)[steps] = gaussian.row_log_prob(row, observed, inputs)
+        return scores
+
+    def rows(self, packed: Floats) -> Floats:
+        """A direct scorer's share of the packed Gaussians."""
+        count, size = sum(len(each.row_means) for each in self.gaussians), 2 * self.width + LANES
+        return packed[self.base : self.base + count * size].reshape(count, size)
 
     def add_statistics(self, batch: Batch, uses: Uses, total: Floats | None) -> Floats:
         ends = np.cumsum([gaussian.statistics_size for gaussian in self.gaussians])

@@ -149,7 +149,7 @@ def _run(
 
 
 @lean_helper
-def _largest(values: Floats) -> float:
+def largest(values: Floats) -> float:
     even = odd = -math.inf
     for index in range(len(values) // 2):
         even, odd = max(even, values[2 * index]), max(odd, values[2 * index + 1])
@@ -161,7 +161,7 @@ def _floor(values: Floats, settings: Settings) -> float:
     """The value that a node must exceed to survive."""
     if settings.beam == math.inf:
         return -math.inf
-    high = _largest(values)
+    high = largest(values)
     low = high - settings.beam
     level = low
     for _ in range(BISECTIONS if len(values) > settings.max_active else 0):
@@ -331,7 +331,7 @@ def _finish(
     """Make the table's nodes the state and, to close the step, lead them all to one node."""
     cursor = tape.cursor
     start, stop = tape.spans[table, NODE_START], tape.spans[table, NODE_STOP]
-    best = _largest(tape.value[start:stop])
+    best = largest(tape.value[start:stop])
     shift = best if best > -math.inf else 0.0
     if ends or settings.closes_each_step:
         node, first, last = cursor[NODES], cursor[ARCS], cursor[ARCS] + stop - start

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from dbnkit.data.variable import MISSING
+from dbnkit.distributions.base import spans
 from dbnkit.distributions.sparse import Listed
 from dbnkit.inference.batches import Context
 from dbnkit.inference.evidence import Evidence
@@ -56,6 +57,8 @@ class Graph:
         self.contexts = {nodes: context_of(nodes) for nodes in needed}
         self.weights = Weights(factors, network.variables)
         self.complete = False
+        self.deep = False
+        """Whether some states take many steps to reach."""
         self._network, self._labels = network, labels
         self._exits = {phase.exit for phase in phases}
         self.clear()
@@ -93,6 +96,20 @@ class Graph:
     def nodes_of(self, stop: Stop) -> Array:
         return self._tables[stop].nodes.filled
 
+    def places_of(self, nodes: Array) -> Array:
+        """Where these nodes are in their tables."""
+        return np.asarray(self._number.filled[nodes])
+
+    def arcs_of(self, stop: Stop) -> tuple[Array, Array]:
+        """How many arcs each of a table's nodes has in each context, and those arcs in order."""
+        entries = self._entry.filled[self.nodes_of(stop)].astype(np.int64)[:, None]
+        slots = (entries + np.arange(self.contexts[stop.moves[0].context].size)) * (entries > 0)
+        first = self._first.filled
+        starts, ends = (
+            first[each].ravel().astype(np.int64) for each in (slots, slots + (slots > 0))
+        )
+        return ends - starts, spans(starts, ends)[1]
+
     def values_of(self, stop: Stop, nodes: Array) -> dict[Node, Array]:
         """The assignment at each of these nodes of a table."""
         columns = self._tables[stop].numbering.columns(self._number.filled[nodes])
@@ -113,6 +130,7 @@ class Graph:
             if widest and rounds >= PATIENCE + self._network.variables[widest].size / ROUND_COST:
                 self._guess(steady, Node(widest))
                 widest = None
+        self.deep = rounds >= PATIENCE and bool(steady.layers[0].scope)
         sums = (stop for stop in self.stops if stop.moves and stop.target is None)
         self.complete = all(self._catch_up(stop, budget) for stop in sums)
 
@@ -157,7 +175,6 @@ class Graph:
                 rows = rows._replace(columns=free).take(np.arange(min(rows.size, 1)))
                 rows = self._follow([Move(variable), *layer.moves[at + 1 :]], rows)
                 self._nodes(layer.target, [rows.columns[each] for each in layer.carried], rows.size)
-                self._catch_up(layer.target, MAX_COMPILED_ARCS)
 
     def _share(self, stop: Stop) -> int:
         """How many of a table's nodes to expand at a time."""

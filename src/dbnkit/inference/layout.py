@@ -56,6 +56,16 @@ class Frames(NamedTuple):
     values: Floats
 
 
+class Stretch(NamedTuple):
+    """Steps for a full pass. Each has one of the `lines` of log `evidence`."""
+
+    origin: int
+    positions: Array
+    ends: Array
+    lines: Array
+    evidence: Floats
+
+
 class Settings(NamedTuple):
     mode: int
     beam: float

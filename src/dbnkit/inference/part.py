@@ -2,19 +2,24 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from typing import cast
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import MISSING
 from dbnkit.inference.batches import Batch, Context, spans_of, whole_batch
 from dbnkit.inference.evidence import continuous
 from dbnkit.inference.factors import Factor
+from dbnkit.inference.full.passes import Unfolded, full_sweep
 from dbnkit.inference.graph import Graph, least_arcs, too_large
-from dbnkit.inference.layout import Settings
+from dbnkit.inference.layout import DRAW, Settings
+from dbnkit.inference.passes import Goal, Job, Result
 from dbnkit.inference.plan import Request, plan
-from dbnkit.inference.sweep import Goal, Job, Result, sweep
+from dbnkit.inference.tape import tape_sweep
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Mask
 from dbnkit.runtime.limits import MAX_COMPILED_ARCS
@@ -41,6 +46,7 @@ class Part:
         pruned: bool,
     ) -> None:
         self.factors, self._variables = factors, network.variables
+        self._unfolded: Unfolded | None = None
         names = {factor.name for factor in factors}
         unknown = {node.name for factor in factors for node in factor.unknown}
         sizes = {name: self._variables[name].size for name in request.wanted if name in unknown}
@@ -99,7 +105,34 @@ class Part:
         steps = max(data.step_count // BATCHES, LEAST_BATCH_ARCS // graph.size, 1)
         spans = spans_of(data, min(steps, MOST_BATCH_STEPS), kept)
         batches = [whole.cut(*span) for span in spans]
+        job, found = self.job(settings, goal), 0
         # A graph that is still growing cannot be shared.
-        task = partial(sweep, self.job(settings, goal), None if graph.complete else graph)
-        spread = graph.complete and len(batches) > 1
-        return zip(batches, parallel_map(task, batches, workers if spread else 1), strict=True)
+        workers = workers if graph.complete and len(batches) > 1 else 1
+        # A method that cannot be exact for a batch hands it, and those after it, to the next.
+        with self._one_thread_each(workers):
+            for method in self._methods(job, data):
+                for result in parallel_map(method, batches[found:], workers):
+                    if result is None:
+                        break
+                    yield batches[found], result
+                    found += 1
+                else:
+                    return
+
+    def _methods(self, job: Job, data: Dataset) -> Iterator[Callable[[Batch], Result | None]]:
+        """The ways to run a job, from the fastest to the one that always works."""
+        if job.settings.beam == math.inf and job.settings.mode != DRAW:
+            self._unfolded = self._unfolded or Unfolded(self.graph, float(data.lengths.mean()))
+            unfolded = self._unfolded
+            if unfolded.forest and unfolded.dense:
+                yield partial(full_sweep, job, unfolded.forest, unfolded.dense)
+            if unfolded.forest and unfolded.sparse:
+                yield partial(full_sweep, job, unfolded.forest, unfolded.sparse)
+        yield partial(tape_sweep, job, None if self.graph.complete else self.graph)
+
+    def _one_thread_each(self, workers: Workers) -> AbstractContextManager[object]:
+        """Keeps the linear algebra library from starting threads of its own under the workers."""
+        scorers = self.graph.evidence.distinct
+        if workers == 1 or all(each.direct or not each.gaussians for each in scorers):
+            return nullcontext()
+        return cast(AbstractContextManager[object], threadpool_limits(1, "blas"))

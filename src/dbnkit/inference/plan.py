@@ -93,8 +93,11 @@ def plan(factors: list[Factor], request: Request) -> list[Phase]:
     last = int(min(steady, request.longest - 1))
     entries = [state(depth, position) for position in range(last + 1)]
     exits = [*entries[1:], entries[-1] if last == steady else state(dict.fromkeys(ending, 1), 1)]
+    shared: dict[object, Stop] = {}
     return [
-        _Slice([each for each in factors if each.applies(position)], request).phase(entry, exit)
+        _Slice([each for each in factors if each.applies(position)], request, shared).phase(
+            entry, exit
+        )
         for position, (entry, exit) in enumerate(zip(entries, exits, strict=True))
     ]
 
@@ -106,7 +109,7 @@ def stops(phases: Iterable[Phase]) -> list[Stop]:
         for phase in phases
         for stop in (*(each for layer in phase.layers for each in tree(layer)), phase.exit)
     ]
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(reversed(found)))[::-1]
 
 
 def tree(root: Stop) -> Iterator[Stop]:
@@ -122,6 +125,8 @@ class _Slice:
 
     factors: list[Factor]
     request: Request
+    shared: dict[object, Stop]
+    """The sums and scores of all phases, by what they compute."""
     families: dict[Node, Factor] = attrs.field(init=False)
     """The unknown variables that take their values in this phase."""
     _present: set[Node] = attrs.field(init=False)
@@ -204,21 +209,24 @@ class _Slice:
         own = (each for each in tabular if each is self.families[node])
         weight = next(own, next((each for each in tabular if not each.given), None))
         scope = dict.fromkeys(other for item in bucket for other in self._scope(item))
-        return Stop(
+        table = Stop(
             tuple(other for other in scope if other != node),
             [self._move(node, weight)],
-            _at_most(2, [self._table(item) for item in bucket if item is not weight]),
+            self._at_most(2, [self._table(item) for item in bucket if item is not weight]),
             labels=self._wanted([node]),
             summed=node.name in self.request.summed,
         )
+        return self._once(table)
 
     def _table(self, item: Factor | Stop) -> Stop:
         if isinstance(item, Stop):
             return item
         if not item.scored:
-            return Stop(self._scope(item), [self._move(None, item)])
-        scores = Stop(self._scope(item), scores=item)
-        return Stop(scores.scope, [Move(context=item.given)], [scores]) if item.given else scores
+            return self._once(Stop(self._scope(item), [self._move(None, item)]))
+        scores = self._once(Stop(self._scope(item), scores=item))
+        if not item.given:
+            return scores
+        return self._once(Stop(scores.scope, [Move(context=item.given)], [scores]))
 
     def _ordered(
         self, chained: list[Node], sums: list[Stop], entry: Stop, carried: Sequence[Node]
@@ -237,7 +245,7 @@ class _Slice:
         while waiting or sums:
             if ready := [each for each in sums if drawn.issuperset(each.scope)]:
                 sums = [each for each in sums if each not in ready]
-                yield from _at_most(1, ready)
+                yield from self._at_most(1, ready)
                 continue
             node = min((each for each in waiting if drawn.issuperset(waiting[each])), key=growth)
             del waiting[node]
@@ -263,14 +271,17 @@ class _Slice:
             entry.moves.append(Move())
         return layers or [entry]
 
+    def _at_most(self, count: int, tables: list[Stop]) -> list[Stop]:
+        """The tables, with the smallest multiplied in pairs until only `count` are left."""
+        while len(tables) > count:
+            first, second, *rest = sorted(tables, key=lambda each: len(each.scope))
+            scope = tuple(dict.fromkeys((*first.scope, *second.scope)))
+            tables = [*rest, self._once(Stop(scope, [Move()], [first, second]))]
+        return tables
 
-def _at_most(count: int, tables: list[Stop]) -> list[Stop]:
-    """The tables, with the smallest multiplied in pairs until only `count` are left."""
-    while len(tables) > count:
-        first, second, *rest = sorted(tables, key=lambda each: len(each.scope))
-        scope = tuple(dict.fromkeys((*first.scope, *second.scope)))
-        tables = [*rest, Stop(scope, [Move()], [first, second])]
-    return tables
+    def _once(self, stop: Stop) -> Stop:
+        """The table, or an earlier phase's that is just like it."""
+        return self.shared.setdefault((stop.scope, stop.scores, *stop.moves, *stop.links), stop)
 
 
 def _connect(layers: list[Stop], carried: tuple[Node, ...], exit: Stop) -> None:

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 import attrs
 import numpy as np
 
-from dbnkit.data.conform import SEQUENCE, conform
+from dbnkit.data.conform import conform
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.layout import Layout
 from dbnkit.data.read import DataSource
 from dbnkit.data.variable import code_type
 from dbnkit.distributions.switching import empty_column
@@ -203,10 +202,7 @@ def conformed(network: Network, data: DataSource) -> Dataset:
     network.require_parameters()
     if isinstance(data, Dataset) and not data.variables and not data.soft:
         return data
-    layout = network.layout
-    if layout is None and network.structure.lags and "word" not in network.variables:
-        layout = Layout(sequence=SEQUENCE)
-    return conform(data, network.variables, layout)
+    return conform(data, network.variables, network.table_layout)
 
 
 def _extended(network: Network, data: Dataset, steps: int) -> Dataset:

@@ -13,6 +13,8 @@ from numba.extending import intrinsic
 from dbnkit.runtime.kernels import Function
 
 LANES = 4
+NARROW, WIDE = 8, 32
+"""How many columns of a matrix are worked on at once. Its width is a multiple of the first."""
 UNDERFLOW = -708.0
 
 _DOUBLE, _LONG = ir.DoubleType(), ir.IntType(64)
@@ -76,10 +78,12 @@ def log_of_total(typing: Any, x: Any) -> Any:
     return types.float64(types.float64), _log
 
 
-def _vector_at(context: Any, builder: Any, kind: Any, array: Any) -> Callable[[Any], Any]:
+def _vector_at(
+    context: Any, builder: Any, kind: Any, array: Any, vector: Any = _VECTOR
+) -> Callable[[Any], Any]:
     """Gives a pointer to the lanes at any index of the array's flat data."""
     data = context.make_array(kind)(context, builder, array).data
-    return lambda index: builder.bitcast(builder.gep(data, [index]), _VECTOR.as_pointer())
+    return lambda index: builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
 
 def _distance(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -107,3 +111,51 @@ def weighted_distance(
     `width` is a multiple of LANES.
     """
     return types.float64(points, types.int64, table, types.int64, types.int64), _distance
+
+
+def _row_by_matrix(maximises: bool) -> Any:
+    """An intrinsic `(x, stride, matrix, rows, out, adds)`: `out = x[::stride] @ matrix[:rows]`.
+
+    The matrix is flat, and as wide as `out`. If it `adds`, the product is added to `out`.
+    """
+
+    def columns(
+        context: Any, builder: Any, kinds: Any, arguments: Any, at: Any, lanes: int
+    ) -> None:
+        vector = ir.VectorType(_DOUBLE, lanes)
+        _, stride, _, rows, _, adds = arguments
+        x = context.make_array(kinds[0])(context, builder, arguments[0]).data
+        matrix, out = (_vector_at(context, builder, kinds[k], arguments[k], vector) for k in (2, 4))
+        width = context.make_array(kinds[4])(context, builder, arguments[4]).nitems
+        nothing = vector([-math.inf if maximises else 0.0] * lanes)
+        first = builder.select(adds, builder.load(out(at), align=8), nothing)
+        total = cgutils.alloca_once_value(builder, first)
+        with cgutils.for_range(builder, rows) as loop:
+            one = builder.load(builder.gep(x, [builder.mul(loop.index, stride)]))
+            one = builder.insert_element(nothing, one, _LONG(0))
+            each = builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), lanes)(None))
+            row = builder.load(matrix(builder.add(builder.mul(loop.index, width), at)), align=8)
+            so_far = builder.load(total)
+            if maximises:
+                term = builder.fadd(each, row)
+                so_far = builder.select(builder.fcmp_ordered(">", term, so_far), term, so_far)
+            else:
+                so_far = builder.fadd(so_far, builder.fmul(each, row, flags=_FUSED), flags=_FUSED)
+            builder.store(so_far, total)
+        builder.store(builder.load(total), out(at), align=8)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        width = context.make_array(signature.args[4])(context, builder, arguments[4]).nitems
+        split = builder.and_(width, _LONG(-WIDE))
+        for start, stop, lanes in ((_LONG(0), split, WIDE), (split, width, NARROW)):
+            with cgutils.for_range_slice(builder, start, stop, _LONG(lanes)) as (at, _):
+                columns(context, builder, signature.args, arguments, at, lanes)
+        return context.get_dummy_value()
+
+    def typed(typing: Any, x: Any, stride: Any, matrix: Any, rows: Any, out: Any, adds: Any) -> Any:
+        return types.void(x, types.int64, matrix, types.int64, out, types.boolean), generate
+
+    return intrinsic(typed)
+
+
+multiply_add, max_plus = _row_by_matrix(maximises=False), _row_by_matrix(maximises=True)
