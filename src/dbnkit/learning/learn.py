@@ -62,7 +62,7 @@ def _fitted(learned: Learned, data: Dataset, options: Options) -> Network:
             for name in blank
             if name in needed - small.keys()
         }
-        rest = _fit_small(Network(small | given, history=history), data, filled, options)
+        rest = _fit_small(attrs.evolve(blank, distributions=small | given), data, filled, options)
         history, distributions = rest.history, {**rest.distributions, **ready}
     notes = [note for each in ready.values() if isinstance(each, Backoff) for note in each.notes]
     history = attrs.evolve(
