@@ -86,7 +86,7 @@ def models(tmp_path_factory):
         | {"kind": kind, "cache": cache}
         | {"word": counted(*topical, ["kind[-1]", "kind[-2]"], ["cache"])},
         "tagged": context
-        | {"tag": tag, "word": counted(["word[-1]", "topic"], ["tag[-1]", "tag[-2]"])},
+        | {"tag": tag, "word": counted(["tag[-1]", "topic", "word[-1]"], ["tag[-1]", "tag[-2]"])},
         "table": context
         | {
             "word": Table(

@@ -12,8 +12,9 @@ from dbnkit.formats.arpa import read_arpa, write_arpa
 from dbnkit.language import nearest
 from dbnkit.language.context import word_log_probs
 from dbnkit.language.evaluation import evaluate_text
-from dbnkit.language.nearest import is_plain_ngram, nearest_ngram, perplexity_cost
+from dbnkit.language.nearest import nearest_ngram, perplexity_cost
 from dbnkit.language.prediction import predict
+from dbnkit.language.word_model import is_plain_ngram
 from dbnkit.network.network import Network
 from dbnkit.runtime.errors import DbnkitError
 

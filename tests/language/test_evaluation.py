@@ -49,6 +49,21 @@ def test_a_small_vocabulary_shows_in_the_unknown_words():
     assert little.perplexity_known > little.perplexity
 
 
+def test_a_hand_written_vocabulary_may_have_any_order_and_lack_the_unknown_word():
+    text = pl.DataFrame({"text": ["b zorp"]})
+    closed = Network({"word": Table([0.5, 0.3, 0.2], states=["a", "b", "</s>"])})
+    assert evaluate_text(closed, pl.DataFrame({"text": ["b"]})).perplexity == pytest.approx(
+        0.06**-0.5
+    )
+    for ask in lambda: evaluate_text(closed, text), lambda: predict(closed, "zorp"):
+        with pytest.raises(DbnkitError, match="zorp"):
+            ask()
+    result = evaluate_text(
+        Network({"word": Table([0.5, 0.3, 0.2], states=["<unk>", "b", "</s>"])}), text
+    )
+    assert (result.unknown, result.log_likelihood) == (1, pytest.approx(np.log(0.03)))
+
+
 def test_a_network_without_words_is_refused():
     with pytest.raises(DbnkitError, match="no language model"):
         evaluate_text(Network({"rain": Table([0.5, 0.5])}), pl.DataFrame({"text": ["a"]}))

@@ -2,11 +2,12 @@ import numpy as np
 import polars as pl
 import pytest
 
+import dbnkit
 from dbnkit.data.read import read
 from dbnkit.formats.models import load, save
 from dbnkit.language import learn
 from dbnkit.language.context import context_posteriors, word_log_probs
-from dbnkit.language.corpus import with_derived
+from dbnkit.language.corpus import training_text
 from dbnkit.language.evaluation import evaluate_text
 from dbnkit.language.generation import sample_sentences
 from dbnkit.language.learn import learn_language_model
@@ -52,7 +53,9 @@ def test_classes_and_the_cache_are_taken_where_they_help(plain, tmp_path):
     save(network, tmp_path / "model.dbn")
     again = load(tmp_path / "model.dbn")
     assert np.array_equal(word_log_probs(again, test), word_log_probs(network, test))
-    assert set(with_derived(network, data).variables) == set(network.variables)
+    assert set(training_text(network, data).variables) == set(network.variables)
+    refitted = evaluate_text(dbnkit.fit(network, data, workers=1), test)
+    assert refitted.perplexity == pytest.approx(evaluate_text(network, test).perplexity, rel=0.1)
 
 
 def test_the_search_never_meets_classes_that_saw_the_held_out_words(monkeypatch):

@@ -24,7 +24,9 @@ def predict(
     ] = None,
 ) -> Outcome:
     """Give the probability of each word to come next, the likeliest first."""
-    probabilities = dbnkit.predict(dbnkit.load(model), text, assignments(given), top=top)
+    from dbnkit.formats.models import load_network
+
+    probabilities = dbnkit.predict(load_network(model), text, assignments(given), top=top)
     shown = list(probabilities.items())[: top or SHOWN_WORDS]
     lines = [f"{probability:.6f}  {word}" for word, probability in shown]
     return Outcome({"probabilities": probabilities}, "\n".join(lines))
@@ -59,10 +61,11 @@ def rescore(
 ) -> Outcome:
     """Re-rank a recogniser's hypotheses, and write each utterance's best."""
     from dbnkit.data.write import writable_table, write_table
+    from dbnkit.formats.models import load_network
 
     writable_table(output)
     result = dbnkit.rescore(
-        dbnkit.load(model),
+        load_network(model),
         nbest,
         development=development,
         weight=weight,

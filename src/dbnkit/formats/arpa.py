@@ -6,15 +6,16 @@ import numpy as np
 import polars as pl
 
 from dbnkit.data.layout import Layout
+from dbnkit.data.read import DataSource
 from dbnkit.data.variable import SENTENCE_START, START, UNSEEN, WORD
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.formats.arpa_parser import LOG_ZERO, parse_arpa
-from dbnkit.language.nearest import as_ngram, is_plain_ngram, nearest_ngram, perplexity_cost
+from dbnkit.language.nearest import PerplexityCost, as_ngram, nearest_ngram, perplexity_cost
 from dbnkit.language.word_model import Given
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.errors import DbnkitError
-from dbnkit.runtime.files import PathLike, replacing
+from dbnkit.runtime.files import PathLike, replacing, writable_file
 from dbnkit.runtime.progress import tell
 
 
@@ -24,14 +25,31 @@ def read_arpa(path: PathLike) -> Network:
     return Network({WORD: as_ngram(levels, vocabulary)}, layout=Layout(text="text"))
 
 
-def write_arpa(network: Network, path: PathLike, given: Given | None = None) -> None:
-    """Write a plain n-gram exactly, and any other model as the n-gram nearest to it."""
-    if given or not is_plain_ngram(network):
-        rich, network = network, nearest_ngram(network, given)
-        tell(str(perplexity_cost(rich, network, given)))
-    word = network[WORD]
+def write_arpa(
+    network: Network,
+    path: PathLike,
+    given: Given | None = None,
+    *,
+    order: int | None = None,
+    data: DataSource | None = None,
+) -> PerplexityCost | None:
+    """Write a plain n-gram exactly, and any other model as its `nearest_ngram`.
+
+    What the latter costs is measured on `data`, or else on sentences drawn from the model.
+    """
+    writable_file(path)
+    ngram, cost = nearest_ngram(network, given, order), None
+    if ngram[WORD] is not network[WORD] or data is not None:
+        cost = perplexity_cost(network, ngram, given, data)
+        tell(str(cost))
+    word = ngram[WORD]
     assert isinstance(word, Backoff)
-    spellings = _spellings(word, Path(path))
+    _write(word, Path(path))
+    return cost
+
+
+def _write(word: Backoff, path: Path) -> None:
+    spellings = _spellings(word, path)
     sections = _sections(word)
     with replacing(path) as draft, draft.open("wb") as file:
         counts = [f"ngram {order}={len(rows)}\n" for order, rows in enumerate(sections, 1)]
@@ -63,7 +81,7 @@ def _sections(word: Backoff) -> list[pl.DataFrame]:
         places, level = _places(order), levels[order - 1]
         in_time = [*range(order - 2, -1, -1), order - 1]
         rows = _frame(level.grams[:, in_time], log_prob=np.minimum(_logs(level.probabilities), 0))
-        needed = [_frame(np.array([[START], [0]], np.int32))] if order == 1 else []
+        needed = [_frame(np.r_[START, : len(word.states)][:, None])] if order == 1 else []
         if sections:
             longer = levels[order]
             weights = _frame(longer.contexts[:, ::-1], backoff=_logs(longer.weights))

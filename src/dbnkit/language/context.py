@@ -35,8 +35,8 @@ def word_log_probs(network: Network, data: DataSource, workers: Workers = None) 
 
 def text_log_probs(model: WordModel, data: Dataset, workers: Workers) -> Floats:
     """`word_log_probs` of a text that already has the model's codes."""
-    unknown = [name for name in model.contexts if _lacks(data, name)]
-    report_unknowns(model, unknown, [name for name in model.factors if _lacks(data, name)])
+    unknown = [name for name in model.contexts if lacks(model, data, name)]
+    report_unknowns(model, unknown, [name for name in model.factors if lacks(model, data, name)])
     if not unknown:
         return Passage.of(model, data).log_probs(workers)
     return np.concatenate([each.log_probs for each in _by_parts(_Query(model), data, workers)])
@@ -58,14 +58,18 @@ def context_posteriors(
     model = WordModel(network)
     data = conform_text(model, data)
     statics = [name for name, each in network.variables.items() if each.static and each.discrete]
-    wanted = [name for name in statics if _lacks(data, name)] if variables is None else [*variables]
+    wanted = (
+        [name for name in statics if lacks(model, data, name)]
+        if variables is None
+        else [*variables]
+    )
     model.encode_context(dict.fromkeys(wanted))
     if not wanted:
         raise DbnkitError(
             "No context is unknown, so there is nothing to infer. Leave out a column, or empty "
             "some of its cells."
         )
-    unknown = [name for name in model.contexts if _lacks(data, name)]
+    unknown = [name for name in model.contexts if lacks(model, data, name)]
     summed = model.to_sum(unknown, MOST_COMBINATIONS)
     apart = [name for name in wanted if name in unknown and name not in summed]
     queries = [_Query(model, (name,), smooth, first=name) for name in apart]
@@ -90,6 +94,11 @@ def constant_in_groups(data: Dataset) -> tuple[str, ...]:
             if not (changes & (np.diff(data.groups[known]) == 0)).any():
                 constant.append(name)
     return tuple(constant)
+
+
+def lacks(model: WordModel, data: Dataset, name: str) -> bool:
+    """Whether the variable is unknown anywhere in the text."""
+    return name not in data.columns or bool(model.is_unknown(name, data.columns[name]).any())
 
 
 def report_unknowns(model: WordModel, contexts: Sequence[str], factors: Sequence[str]) -> None:
@@ -214,10 +223,6 @@ def _parts(passage: Passage) -> Iterator[Passage]:
         starts = np.flatnonzero(np.diff(passage.groups, prepend=-1))
     cuts = starts[np.flatnonzero(np.diff(passage.offsets[starts] // _STEPS_AT_ONCE)) + 1]
     return map(passage.take, np.split(np.arange(len(passage)), cuts))
-
-
-def _lacks(data: Dataset, name: str) -> bool:
-    return name not in data.columns or bool((data.columns[name] < 0).any())
 
 
 def _carried_forward(codes: Array, groups: Integers) -> Array:

@@ -5,9 +5,11 @@ import numpy as np
 from dbnkit.data.conform import conform
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
-from dbnkit.data.variable import END_CODE, UNSEEN, WORD, Variable, code_type
+from dbnkit.data.recode import Policy
+from dbnkit.data.variable import UNSEEN, WORD, Variable, code_type
 from dbnkit.distributions.smoothing.cache import CACHE, cache_column
 from dbnkit.language.word_model import WordModel, derived_maps, has_cache
+from dbnkit.learning.blanks import settle
 from dbnkit.network.network import Network
 from dbnkit.runtime.errors import DbnkitError
 
@@ -16,15 +18,21 @@ def conform_text(model: WordModel, source: DataSource) -> Dataset:
     """The text with the model's codes and without derived variables. New labels are UNSEEN."""
     computed = {*model.derived, *[CACHE] * model.has_cache}
     variables = {n: each for n, each in model.network.variables.items() if n not in computed}
-    data = conform(source, variables, model.network.table_layout, unseen="back-off")
+    unseen: dict[str, Policy] = dict.fromkeys(variables, "back-off")
+    if model.unknown_code < 0:
+        unseen[WORD] = "error"
+    data = conform(source, variables, model.network.table_layout, unseen=unseen)
     words = data.columns[data.variable(WORD).name]
+    if words.min() == UNSEEN:
+        words = np.where(words == UNSEEN, model.unknown_code, words)
+        data = data.with_column(variables[WORD], words)
     if words.min() < 0:
         sentence = np.searchsorted(data.offsets, words.argmin(), "right") - 1
         raise DbnkitError(
             f"Sentence {data.sequence_name(int(sentence))} of {data.source} has a missing word. "
             "Write <unk> for a word that is not known."
         )
-    if (words[data.offsets[1:] - 1] != END_CODE).any():
+    if (words[data.offsets[1:] - 1] != model.end_code).any():
         raise DbnkitError(
             f"The sequences of {data.source} are not sentences that end in </s>. "
             "Read it as a text, with --text."
@@ -32,8 +40,9 @@ def conform_text(model: WordModel, source: DataSource) -> Dataset:
     return data
 
 
-def with_derived(network: Network, data: Dataset) -> Dataset:
-    """A text that has the network's codes, with its word classes and its cache worked out anew."""
+def training_text(network: Network, source: DataSource) -> Dataset:
+    """The text in the terms of a network that may be blank, with its classes and its cache."""
+    network, data = settle(network, source, network.table_layout)
     for name, values in derived_maps(network).items():
         variable = network.variables[name]
         data = data.with_column(

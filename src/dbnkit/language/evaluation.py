@@ -8,7 +8,7 @@ import polars as pl
 
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
-from dbnkit.data.variable import UNKNOWN_CODE, WORD
+from dbnkit.data.variable import WORD
 from dbnkit.language.context import text_log_probs
 from dbnkit.language.corpus import conform_text
 from dbnkit.language.word_model import WordModel
@@ -63,7 +63,7 @@ def evaluate_text(network: Network, data: DataSource, workers: Workers = None) -
     model = WordModel(network)
     data = conform_text(model, data)
     log_probs = text_log_probs(model, data, workers)
-    known = data.columns[WORD] != UNKNOWN_CODE
+    known = data.columns[WORD] != model.unknown_code
     with np.errstate(over="ignore"):
         return TextEvaluation(
             log_likelihood=float(log_probs.sum()),

@@ -5,7 +5,7 @@ import numpy as np
 
 from dbnkit.data.arrays import offsets_from_lengths
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.variable import END_CODE, START, WORD, code_type
+from dbnkit.data.variable import SENTENCE_END, START, WORD, code_type
 from dbnkit.distributions.smoothing.component import Recall
 from dbnkit.distributions.table import Table
 from dbnkit.language.hypotheses import Hypotheses
@@ -34,7 +34,7 @@ def sample_sentences(
         return data.select(name for name in data.variables if name not in model.derived)
 
     statics = {name: each for name, each in network.distributions.items() if each.static}
-    silent = Table([0, 1], states=model.vocabulary[:2])
+    silent = Table([1], states=[SENTENCE_END])
     data = sample_dataset(
         Network({**statics, WORD: silent}, layout=layout), n, given=given, seed=seed
     )
@@ -65,7 +65,7 @@ def _draw_with_cache(
         hypotheses = hypotheses.draw(recall, rng)
         sentences.append(running)
         steps.append({name: hypotheses.columns[Node(name)] for name in (WORD, *model.factors)})
-        going = np.flatnonzero(steps[-1][WORD] != END_CODE)
+        going = np.flatnonzero(steps[-1][WORD] != model.end_code)
         running, heard = running[going], np.column_stack([heard, steps[-1][WORD]])[going]
         hypotheses = hypotheses.moved_on().take_sentences(going)
     columns = {name: np.concatenate([step[name] for step in steps]) for name in steps[0]}

@@ -12,8 +12,8 @@ from dbnkit.data.header import find_column, require_column
 from dbnkit.data.layout import Layout
 from dbnkit.data.numbers import parse_numbers
 from dbnkit.data.table import TableSource, read_table, source_name
-from dbnkit.data.variable import UNKNOWN_CODE, WORD
-from dbnkit.language.context import text_log_probs
+from dbnkit.data.variable import WORD
+from dbnkit.language.context import lacks, text_log_probs
 from dbnkit.language.corpus import conform_text
 from dbnkit.language.scorer import Scorer, State
 from dbnkit.language.word_error import WordError, total_error, word_edits
@@ -90,13 +90,14 @@ def read_nbest(model: WordModel, source: TableSource, workers: Workers) -> NBest
     sentences = frame[order].select(each for each in contexts if each and each not in spelled)
     as_text = WordModel(attrs.evolve(model.network, layout=Layout(text=TEXT)))
     data = conform_text(as_text, pl.DataFrame([table[TEXT], *sentences]))
-    if group and (model.has_cache or _lacks_lasting_context(model, data)):
+    lasting = set(model.contexts).intersection(model.network.per_group)
+    if group and (model.has_cache or any(lacks(model, data, each) for each in lasting)):
         log_probs = _in_groups(model, data, utterances, _number(frame[group])[order])
     else:
         apart = attrs.evolve(data, groups=np.arange(data.sequence_count))
         log_probs = text_log_probs(model, apart, workers)
     # <unk> stands for about as many words as the vocabulary has, and a hypothesis names but one.
-    log_probs -= (data.columns[WORD] == UNKNOWN_CODE) * math.log(model.size(WORD))
+    log_probs -= (data.columns[WORD] == model.unknown_code) * math.log(model.size(WORD))
     language = np.add.reduceat(np.maximum(log_probs, _LEAST_LOG_PROB), data.offsets[:-1])
     return NBest(name, table, utterances, acoustic[order], language, data.lengths - 1)
 
@@ -134,11 +135,6 @@ def _number(cells: pl.Series) -> Integers:
     """Each cell's number, in the order in which the values first appear."""
     numbers: dict[object, int] = {}
     return np.array([numbers.setdefault(cell, len(numbers)) for cell in cells.to_list()])
-
-
-def _lacks_lasting_context(model: WordModel, data: Dataset) -> bool:
-    lasting = set(model.contexts).intersection(model.network.per_group)
-    return any(name not in data.columns or data.columns[name].min() < 0 for name in lasting)
 
 
 def _in_groups(model: WordModel, data: Dataset, utterances: Integers, groups: Integers) -> Floats:

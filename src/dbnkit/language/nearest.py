@@ -7,7 +7,7 @@ import numpy as np
 
 from dbnkit.data.cases import Cases
 from dbnkit.data.read import DataSource
-from dbnkit.data.variable import END_CODE, START, UNSEEN, WORD, Label
+from dbnkit.data.variable import START, UNSEEN, WORD, Label
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Prior
 from dbnkit.distributions.smoothing.listing import Ngrams, list_ngrams
@@ -17,7 +17,7 @@ from dbnkit.language.evaluation import evaluate_text
 from dbnkit.language.generation import sample_sentences
 from dbnkit.language.histories import history_log_probs
 from dbnkit.language.prior import distinct_rows
-from dbnkit.language.word_model import Given, WordModel
+from dbnkit.language.word_model import Given, WordModel, earlier_words, is_plain_ngram
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats, Integers
 from dbnkit.runtime.errors import DbnkitError, unknown_name
@@ -45,15 +45,8 @@ class PerplexityCost:
         )
 
 
-def is_plain_ngram(network: Network) -> bool:
-    word = WordModel(network).network[WORD]
-    if not isinstance(word, Backoff) or not word.plain or word.initial:
-        return False
-    return word.parents == word.paths[0].parents == _earlier_words(len(word.parents))
-
-
 def as_ngram(levels: Sequence[Ngrams], vocabulary: Sequence[Label]) -> Backoff:
-    return Backoff.from_ngrams(levels, parents=_earlier_words(len(levels) - 1), states=vocabulary)
+    return Backoff.from_ngrams(levels, parents=earlier_words(len(levels) - 1), states=vocabulary)
 
 
 def nearest_ngram(
@@ -75,7 +68,7 @@ def nearest_ngram(
         word = _listed(model, grams, given)
     else:
         text = sample_sentences(network, _SENTENCES_TO_COUNT, given)
-        parents = _earlier_words((order or max(3, longest_lag(model.memory) + 1)) - 1)
+        parents = earlier_words((order or max(3, longest_lag(model.memory) + 1)) - 1)
         word = Backoff(parents=parents).estimate(Cases(text, WORD, parents), Prior())
     return Network({WORD: word}, layout=network.table_layout)
 
@@ -109,10 +102,6 @@ def _require_seen(model: WordModel, given: Given | None) -> None:
             raise unknown_name("value", str((given or {})[name]), labels, f"'{name}'")
 
 
-def _earlier_words(count: int) -> tuple[Node, ...]:
-    return tuple(Node(WORD, lag) for lag in range(1, count + 1))
-
-
 def _ngrams_to_list(model: WordModel, given: Given | None, order: int) -> list[Integers]:
     """For each order, rows of a word and then the earlier ones. Empty if they must be counted."""
     word, size = model.network[WORD], model.size(WORD)
@@ -124,7 +113,7 @@ def _ngrams_to_list(model: WordModel, given: Given | None, order: int) -> list[I
         longest = max(longest_lag(model.memory), next(word.stages()).first) + 1
         if model.factors or longest > order or (size + 1) ** longest > _MOST_ENUMERATED:
             return []
-        found = [_every_ngram(size, length) for length in range(1, longest + 1)]
+        found = [_every_ngram(size, model.end_code, length) for length in range(1, longest + 1)]
     found.append(np.arange(size, dtype=np.int32)[:, None])
 
     levels: list[Integers] = []
@@ -144,7 +133,7 @@ def _met_in_training(word: Backoff) -> Iterator[Integers]:
         path = max(reaches, key=lambda each: len(reaches[each]))
         levels = list_ngrams(path.trie, len(path.parents))
         for count, depth in enumerate(reaches[path], 1):
-            rows = levels[depth].grams[:, [-1, *map(path.parents.index, _earlier_words(count))]]
+            rows = levels[depth].grams[:, [-1, *map(path.parents.index, earlier_words(count))]]
             yield rows[(rows[:, :-1] >= 0).all(axis=1)]
 
 
@@ -164,11 +153,11 @@ def _depths(parents: Sequence[Node]) -> list[int]:
     return depths
 
 
-def _every_ngram(size: int, length: int) -> Integers:
+def _every_ngram(size: int, end: int, length: int) -> Integers:
     rows = np.indices((size,) * length, dtype=np.int32).reshape(length, -1).T
     if length > 1:
-        rows[rows[:, -1] == END_CODE, -1] = START
-    return rows[(rows[:, 1:] != END_CODE).all(axis=1)]  # type: ignore[no-any-return]
+        rows[rows[:, -1] == end, -1] = START
+    return rows[(rows[:, 1:] != end).all(axis=1)]  # type: ignore[no-any-return]
 
 
 def _listed(model: WordModel, grams: list[Integers], given: Given | None) -> Backoff:

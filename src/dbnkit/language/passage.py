@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.variable import MISSING, UNSEEN, WORD
+from dbnkit.data.variable import MISSING, WORD
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import spans
 from dbnkit.distributions.smoothing.cache import CACHE, WINDOW, cache_column
@@ -170,6 +170,4 @@ def _codes(model: WordModel, data: Dataset, name: str) -> Array:
     if name not in data.columns:
         return np.full(data.sequence_count if static else data.step_count, MISSING, dtype=np.int32)
     codes = data.columns[name]
-    if name in model.indispensable and name != WORD:
-        return np.where(codes == UNSEEN, MISSING, codes)
-    return codes
+    return np.where(model.is_unknown(name, codes), MISSING, codes) if codes.min() < 0 else codes

@@ -25,7 +25,6 @@ def predict(
         raise DbnkitError(f"Ask for at least one word, not {top}.")
     scorer = Scorer(network, given)
     words = [word.decode(errors="replace") for word in text.encode(errors="replace").split()]
-    _report(scorer, words, given)
     state = beginning = scorer.start()
     for word in words:
         if word != SENTENCE_START:
@@ -34,6 +33,7 @@ def predict(
             raise DbnkitError(f"'{SENTENCE_START}' may only begin a sentence. Remove it.")
         if word == SENTENCE_END:
             state = beginning = scorer.start(after=state)
+    _report(scorer, words, given)
     probabilities = scorer.distribution(state)
     likeliest = np.argsort(-probabilities, kind="stable")[:top]
     return {scorer.vocabulary[code]: float(probabilities[code]) for code in likeliest}

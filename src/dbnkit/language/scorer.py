@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbnkit.data.variable import MISSING, SENTENCE_START, START, UNKNOWN_CODE, UNSEEN, WORD
+from dbnkit.data.variable import MISSING, SENTENCE_START, START, WORD
 from dbnkit.distributions.backoff import Backoff
-from dbnkit.distributions.smoothing.cache import CACHE
+from dbnkit.distributions.smoothing.cache import CACHE, WINDOW
 from dbnkit.distributions.smoothing.component import Recall
+from dbnkit.distributions.smoothing.path import FittedPath
 from dbnkit.language.hypotheses import Hypotheses
 from dbnkit.language.prior import combinations, context_prior, distinct_rows
-from dbnkit.language.word_model import MOST_COMBINATIONS, Given, WordModel
+from dbnkit.language.word_model import MOST_COMBINATIONS, Given, WordModel, is_plain_ngram
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.errors import DbnkitError
@@ -48,7 +49,7 @@ class Scorer:
 
     @property
     def vocabulary(self) -> tuple[str, ...]:
-        """The words in the order of their codes, `<unk>` and `</s>` first."""
+        """The words in the order of their codes."""
         return self.model.vocabulary
 
     def start(self, given: Given | None = None, *, after: State | None = None) -> State:
@@ -62,15 +63,14 @@ class Scorer:
     def start_in(self, context: Mapping[str, int], after: State | None) -> State:
         """As `start`, for a context in codes."""
         model, network = self.model, self.model.network
-        lacking = [name for name in model.contexts if context.get(name, MISSING) == MISSING]
-        lacking += [
-            n for n in model.contexts if context.get(n) == UNSEEN and n in model.indispensable
-        ]
+        known = {
+            name: np.array([context.get(name, MISSING)]) for name in (*model.contexts, *context)
+        }
+        lacking = [name for name in model.contexts if model.is_unknown(name, known[name]).any()]
         lasting = [name for name in lacking if name in network.per_group]
         summed = model.to_sum(lasting, MOST_COMBINATIONS)
         room = MOST_COMBINATIONS // math.prod(map(model.size, summed))
 
-        known = {name: np.array([context.get(name, MISSING)]) for name in {*context, *lacking}}
         if after is None:
             evidence = [name for name in known if name in network.per_group]
             known, weights = _spread(network, known, np.ones(1), summed, evidence)
@@ -114,7 +114,7 @@ class Scorer:
             wipe = np.int32(START).tobytes()
             stream = np.frombuffer(wipe + wipe.join(heard), dtype=np.int32)
             recall = Recall(stream, np.cumsum([len(each) // len(wipe) + 1 for each in heard]))
-            heard = [before + code.tobytes() for before, code in zip(heard, codes, strict=True)]
+            heard = [_after(before, code) for before, code in zip(heard, codes, strict=True)]
         scores, hypotheses = self._hypotheses(distinct).hear(codes, recall)
         following = self._states(hypotheses, heard)
         return scores[which], [following[index] for index in which]
@@ -130,7 +130,11 @@ class Scorer:
             return code
         if not isinstance(word, str) or word == SENTENCE_START:
             raise DbnkitError(f"{word!r} is no word to score. A sentence begins with `start()`.")
-        return UNKNOWN_CODE
+        if self.model.unknown_code < 0:
+            raise DbnkitError(
+                f"The model lacks the word '{word}', and has no <unk> to stand for it."
+            )
+        return self.model.unknown_code
 
     def _hypotheses(self, states: Sequence[State]) -> Hypotheses:
         memories = np.array([each for state in states for each in state.memories], dtype=np.int32)
@@ -184,16 +188,36 @@ def _look_up(model: WordModel) -> Callable[[State, int], tuple[float, State]] | 
     slots = [*model.memory, Node(WORD), *map(Node, derived), Node(CACHE)]
     parents = _picker([slots.index(node) for node in word.parents])
     moved_on = _picker([slots.index(Node(n.name, max(n.lag - 1, 0))) for n in model.memory])
-    has_cache, log_prob_of = model.has_cache, word.log_prob_of
+    has_cache = model.has_cache
+    log_prob_of = _along_path(word) if is_plain_ngram(model.network) else word.log_prob_of
 
     def score(state: State, code: int) -> tuple[float, State]:
         values, heard, recall = state.memories[0] + news[code], state.heard, None
         if has_cache:
-            recall, heard = np.frombuffer(heard, dtype=np.int32), heard + np.int32(code).tobytes()
-        log_prob = log_prob_of(code, parents(values), recall=recall)
+            recall, heard = np.frombuffer(heard, dtype=np.int32), _after(heard, code)
+        log_prob = log_prob_of(code, parents(values), recall)
         return log_prob, State((moved_on(values),), (0.0,), 0, heard)
 
     return score
+
+
+def _along_path(word: Backoff) -> Callable[[int, Sequence[int], object], float]:
+    """`log_prob_of` for a plain n-gram, without the checks that a scorer's codes do not need."""
+    [path] = word.components
+    assert isinstance(path, FittedPath)
+    locate, chances = path.trie.locate, path.trie.chances
+
+    def log_prob_of(code: int, context: Sequence[int], _recall: object) -> float:
+        nodes = locate(np.array(context, np.int32).reshape(-1, 1))
+        chance = chances(nodes, np.array((code,), np.int32)).item(-1)
+        return math.log(chance) if chance else -math.inf
+
+    return log_prob_of
+
+
+def _after(heard: bytes, code: int) -> bytes:
+    word = np.int32(code).tobytes()
+    return (heard + word)[-WINDOW * len(word) :]
 
 
 def _picker(places: Sequence[int]) -> Callable[[tuple[int, ...]], tuple[int, ...]]:

@@ -7,14 +7,14 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from dbnkit.data.variable import SENTENCE_END, UNKNOWN_WORD, UNSEEN, WORD, Label
+from dbnkit.data.variable import MISSING, SENTENCE_END, UNKNOWN_WORD, UNSEEN, WORD, Label
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Distribution
 from dbnkit.distributions.smoothing.cache import CACHE
 from dbnkit.distributions.smoothing.component import Recall
 from dbnkit.distributions.sparse import Deterministic
 from dbnkit.network.network import Network
-from dbnkit.runtime.arrays import Array, Floats, Integers
+from dbnkit.runtime.arrays import Array, Floats, Integers, Mask
 from dbnkit.runtime.errors import DbnkitError, listing, unknown_name
 from dbnkit.runtime.workers import Workers
 from dbnkit.structure.node import Node
@@ -45,10 +45,9 @@ class WordModel:
                 "to step. Learn one from a text corpus, or from a table with --text."
             )
         self.network.require_parameters()
-        if word.labels[:2] != (UNKNOWN_WORD, SENTENCE_END):
+        if SENTENCE_END not in word.labels:
             raise DbnkitError(
-                f"The states of '{WORD}' must begin with '{UNKNOWN_WORD}' and '{SENTENCE_END}', "
-                f"but they begin with {listing(word.labels[:2])}."
+                f"No sentence can end: add '{SENTENCE_END}' to the states of '{WORD}'."
             )
 
     @cached_property
@@ -58,6 +57,16 @@ class WordModel:
     @cached_property
     def codes(self) -> Mapping[str, int]:
         return {word: code for code, word in enumerate(self.vocabulary)}
+
+    @cached_property
+    def end_code(self) -> int:
+        return self.network.variable(WORD).labels.index(SENTENCE_END)
+
+    @cached_property
+    def unknown_code(self) -> int:
+        """That of `<unk>`, or UNSEEN if the model is hand-written and has no such word."""
+        labels = self.network.variable(WORD).labels
+        return labels.index(UNKNOWN_WORD) if UNKNOWN_WORD in labels else UNSEEN
 
     @cached_property
     def derived(self) -> Mapping[str, Integers]:
@@ -130,6 +139,10 @@ class WordModel:
 
     def size(self, name: str) -> int:
         return self.network.variable(name).size
+
+    def is_unknown(self, name: str, codes: Array) -> Mask:
+        """Where a variable must be summed out: the word backs off from a new label if it can."""
+        return codes < 0 if name in self.indispensable else np.equal(codes, MISSING)
 
     def to_sum(self, unknown: Iterable[str], room: int, first: str | None = None) -> list[str]:
         """Which unknown contexts to sum out in `room` combinations; the others back off.
@@ -214,3 +227,14 @@ def derived_maps(network: Network) -> dict[str, Integers]:
 def has_cache(network: Network) -> bool:
     word = network[WORD]
     return isinstance(word, Backoff) and Node(CACHE) in word.parents
+
+
+def is_plain_ngram(network: Network) -> bool:
+    word = network[WORD]
+    if not isinstance(word, Backoff) or not word.plain or word.initial:
+        return False
+    return word.parents == word.paths[0].parents == earlier_words(len(word.parents))
+
+
+def earlier_words(count: int) -> tuple[Node, ...]:
+    return tuple(Node(WORD, lag) for lag in range(1, count + 1))
