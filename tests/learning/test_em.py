@@ -75,7 +75,7 @@ def test_one_iteration_equals_expected_counts_over_all_paths():
 
 @settings(max_examples=10)
 @given(st.integers(0, 99), st.sampled_from([0, 5]), st.booleans())
-@pytest.mark.filterwarnings("ignore:The data leaves")
+@pytest.mark.filterwarnings("ignore:The data leaves|A Gaussian of")
 def test_the_objective_never_falls(seed, ess, viterbi):
     data = sample_dataset(tangle(seed), 20, length=np.arange(1, 21), seed=seed).select("uvx")
     data.columns["x"][::7, 0] = np.nan
@@ -137,12 +137,15 @@ def test_frozen_parameters_and_forbidden_moves_stay():
     assert np.array_equal(fitted["state"].cells > 0, onward > 0)
 
 
-def test_starved_states_are_named_and_leave_a_valid_model():
+@pytest.mark.parametrize("supplied", [False, True])
+def test_too_many_states_give_a_warning_and_a_valid_model(supplied):
     data = Dataset.from_arrays({"x": np.random.default_rng(0).choice([2.0, 3.0], 200)})
-    with pytest.warns(DbnkitWarning, match="states of 'state' unused"):
-        fitted = fit(HMM, data, states={"state": 6})
+    spread_out = hmm(Gaussian(np.arange(6) * 20 + 2, 1, parents="state"), np.full((6, 6), 1 / 6))
+    with pytest.warns(DbnkitWarning, match="unused: '1', '2'" if supplied else "a single value"):
+        fitted = fit(spread_out if supplied else HMM, data, states={"state": 6})
     assert fitted["x"].variance.min() > 0
     assert np.isfinite(log_likelihood(fitted, data))
+    assert not supplied or fitted["x"].mean[5] == 102
 
 
 def test_a_sequence_too_short_to_finish_is_named_and_adds_nothing():

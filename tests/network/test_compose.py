@@ -69,6 +69,7 @@ def given_submodels(submodels, names, symbols, moves, restart):
 
 @settings(max_examples=3)
 @given(st.integers(0, 999))
+@pytest.mark.filterwarnings("ignore:The network cannot produce")
 def test_proposition_1_an_assignment_has_the_probability_of_its_path(seed):
     automaton = random_automaton(np.random.default_rng(seed))
     network = compose(dict.fromkeys("AB", Network({"x": Table([1.0])})), automaton)
@@ -146,9 +147,9 @@ def test_a_submodel_keeps_one_set_of_parameters_wherever_it_is_used():
 
 def test_mistakes_are_named():
     heat = {"heat": Network({"x": Gaussian()})}
-    with pytest.raises(DbnkitError, match="no submodel 'haet'. Did you mean 'heat'"):
+    with pytest.raises(DbnkitError, match=r"no submodel 'haet'\. Did you mean 'heat'"):
         compose(heat, ["heat haet"])
-    with pytest.raises(DbnkitError, match="row 'a' sums to 0.5"):
+    with pytest.raises(DbnkitError, match=r"row 'a' sums to 0\.5"):
         Automaton({"a": {"a": 0.5}}, start="a")
     with pytest.raises(DbnkitError, match="No path"):
         Automaton({"a": "a", "b": "b"}, start="a", final="b")

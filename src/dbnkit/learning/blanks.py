@@ -9,10 +9,11 @@ from dbnkit.data.conform import SEQUENCE, conform
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.layout import Layout
 from dbnkit.data.read import DataSource, as_dataset
-from dbnkit.data.variable import WORD, Label, Variable
+from dbnkit.data.variable import WORD, Label, Variable, as_states
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Discrete, Distribution, chained
 from dbnkit.distributions.gaussian import Gaussian
+from dbnkit.distributions.switching import Switching
 from dbnkit.distributions.table import Table
 from dbnkit.distributions.undecided import Undecided
 from dbnkit.network.initial import shortened, with_initial_chain
@@ -40,14 +41,19 @@ def with_states(network: Network, states: States) -> Network:
     """The network with these states declared for variables that have no parameters."""
     changed = {}
     for name, labels in states.items():
-        if not (isinstance(distribution := network[name], Discrete) and distribution.blank):
+        if network.variable(name).states == (wanted := as_states(labels)):
+            continue
+        if not (
+            isinstance(distribution := network[name], Discrete | Switching) and distribution.blank
+        ):
             raise DbnkitError(f"The network already says what '{name}' is. Leave out its states.")
-        changed[name] = attrs.evolve(distribution, states=labels)
+        changed[name] = attrs.evolve(distribution, states=wanted)
     return network.with_distributions(changed) if changed else network
 
 
-def settle(network: Network, source: DataSource, layout: Layout) -> tuple[Network, Dataset]:
+def settle(network: Network, source: DataSource, layout: Layout | None) -> tuple[Network, Dataset]:
     """Decide each blank's kind and its initial chain, and read the data in the network's terms."""
+    layout = layout or network.table_layout
     if undecided := [name for name in network if _is_undecided(network[name])]:
         # A table of one sequence need not have the column that is assumed to tell them apart.
         plain = attrs.evolve(layout, sequence=None) if layout.sequence == SEQUENCE else layout

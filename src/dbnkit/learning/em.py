@@ -17,7 +17,7 @@ from dbnkit.learning.parameters import (
     log_prior,
     maximise,
 )
-from dbnkit.learning.schedule import Schedule, no_possible_sequence
+from dbnkit.learning.schedule import Schedule, no_possible_sequence, only
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Mask
 from dbnkit.runtime.workers import Workers
@@ -65,7 +65,7 @@ def iterate(task: Task, engine: Engine, network: Network, record: FitRecord) -> 
             if name in engine.incomplete:
                 statistics |= by_place(network, name, expected.statistics[name])
             elif any(place.name == name for place in task.free):
-                usable = data if possible.all() else data.take(np.flatnonzero(possible))
+                usable = only(data, np.flatnonzero(possible))
                 statistics |= complete_statistics(network, usable, name)
         network = maximise(network, statistics, task.free, task.prior)
         yield Iteration(network, record, statistics, possible)

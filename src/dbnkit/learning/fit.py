@@ -20,7 +20,7 @@ from dbnkit.learning.blanks import (
 )
 from dbnkit.learning.observed import fit_observed, observed_families, possible_sequences
 from dbnkit.learning.parameters import check_ties, free_places, leaves_of
-from dbnkit.learning.schedule import Schedule, no_possible_sequence
+from dbnkit.learning.schedule import Schedule, only
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Integers
 from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, counted, listing
@@ -49,22 +49,15 @@ def fit(
     seed: int = 0,
     workers: Workers = None,
 ) -> Network:
-    """A new network with parameters fitted to the data. Its `history.fit` says how that went.
+    """As `dbnkit.fit`, without the snapshot file.
 
-    Parameters that the model has are the starting point; blank ones are made from the data.
-    `states` gives the states of hidden variables that have none, and `freeze` names variables to
-    leave alone. `ess` imaginary cases turn maximum likelihood into a MAP estimate.
-
-    EM runs until an iteration gains less than `tolerance` nats a step, or for `iterations`.
-    `restarts` starting points compete; by default there are several only if hidden variables
-    have no parameters. `viterbi` trains on the best path alone, and `beam` prunes, in nats.
-    `on_iteration` gets the network after each iteration; fitting that one with `resume` carries on
-    where it left off. A sequence that the network cannot produce is skipped, with a warning.
+    `on_iteration` gets the network after each iteration of EM. Fitting that one with `resume`
+    carries on where it left off.
     """
     prior = Prior(ess=ess, variance_floor=variance_floor, shrinkage=shrinkage)
     schedule = Schedule(iterations, tolerance, restarts, viterbi, beam, seed)
     start = blank_network(model) if isinstance(model, Structure) else model
-    start, everything = settle(with_states(start, states or {}), data, layout or start.table_layout)
+    start, everything = settle(with_states(start, states or {}), data, layout)
     free = free_places(start, [freeze] if isinstance(freeze, str) else freeze)
     blank = frozenset(p for p, leaf in leaves_of(start).items() if leaf.blank and not leaf.unbound)
     if frozen := sorted({place.name for place in blank - free}):
@@ -74,7 +67,7 @@ def fit(
 
     names = observed_families(start, everything)
     kept = np.flatnonzero(possible_sequences(start, everything, names, free))
-    dataset = _only(everything, kept)
+    dataset = only(everything, kept)
     with pooled(workers if names else 1) as pool:
         network, settled = fit_observed(start, dataset, names, free, prior, pool)
     if len(names) == len(network.distributions):
@@ -99,12 +92,6 @@ def fit(
         network, exact = fit_observed(network, dataset.take(used), names, free, prior, workers)
         network = _recorded(network, _shifted(network.history.fit or earlier, exact - settled))
     return _reported(network, everything, kept[used])
-
-
-def _only(data: Dataset, sequences: Integers) -> Dataset:
-    if not sequences.size:
-        raise no_possible_sequence(data)
-    return data if len(sequences) == data.sequence_count else data.take(sequences)
 
 
 def _recorded(network: Network, record: FitRecord) -> Network:

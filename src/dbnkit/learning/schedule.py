@@ -1,8 +1,9 @@
-"""How long EM runs, and from how many starting points."""
+"""How long EM runs, from how many starting points, and on which sequences."""
 
 import attrs
 
 from dbnkit.data.dataset import Dataset
+from dbnkit.runtime.arrays import Integers
 from dbnkit.runtime.errors import DbnkitError
 
 
@@ -21,6 +22,13 @@ class Schedule:
                 raise DbnkitError(f"The number of {name} must be at least 1, not {count}.")
         if not self.tolerance >= 0:
             raise DbnkitError(f"The tolerance must be zero or more, not {self.tolerance}.")
+
+
+def only(data: Dataset, sequences: Integers) -> Dataset:
+    """The data without its impossible sequences, given the possible ones."""
+    if not sequences.size:
+        raise no_possible_sequence(data)
+    return data if len(sequences) == data.sequence_count else data.take(sequences)
 
 
 def no_possible_sequence(data: Dataset) -> DbnkitError:

@@ -12,7 +12,9 @@ from dbnkit.inference.queries import complete
 from dbnkit.learning.em import Task, iterate
 from dbnkit.learning.guessing import guess
 from dbnkit.learning.parameters import Place, Statistics, complete_statistics, leaves_of, maximise
+from dbnkit.learning.schedule import only
 from dbnkit.network.network import Network
+from dbnkit.runtime.arrays import Array
 from dbnkit.runtime.progress import stage
 from dbnkit.structure.history import FitRecord
 
@@ -34,8 +36,9 @@ def best_start(network: Network, task: Task, blank: frozenset[Place]) -> Network
     if schedule.restarts is None:
         task = attrs.evolve(task, data=_trial_data(task.data, can_cut=not network.final))
     rng = np.random.default_rng(schedule.seed)
-    with stage("Trying starting points", 3 * count) as advance:
-        drawn = _drawn(network, task)
+    with stage("Trying starting points", 2 * count) as advance:
+        task = _possible(network, task)
+        drawn = complete(network, task.data, seed=schedule.seed, beam=schedule.beam, workers=1)
         starts = [] if guessed else [network]
         while len(starts) < count:
             data = guess(network, drawn, task.data, hidden, len(starts), rng)
@@ -70,7 +73,7 @@ def _trial_data(data: Dataset, can_cut: bool) -> Dataset:
     kept = data.positions // piece % every == 0
     lengths = np.add.reduceat(kept, data.offsets[:-1], dtype=np.int64)
 
-    def cut(array: np.ndarray) -> np.ndarray:
+    def cut(array: Array) -> Array:
         return array[kept] if len(array) == data.step_count else array
 
     return Dataset(
@@ -83,9 +86,11 @@ def _trial_data(data: Dataset, can_cut: bool) -> Dataset:
     )
 
 
-def _drawn(network: Network, task: Task) -> Dataset:
-    """The data with values for every discrete variable, which respect all that is known."""
-    return complete(network, task.data, seed=task.schedule.seed, beam=task.schedule.beam)
+def _possible(network: Network, task: Task) -> Task:
+    """The task without the sequences for which no hidden values can be drawn."""
+    engine = Engine(network, task.data, beam=task.schedule.beam)
+    possible = np.flatnonzero(engine.log_likelihoods(network, task.workers) > -np.inf)
+    return attrs.evolve(task, data=only(task.data, possible))
 
 
 def _estimated(network: Network, data: Dataset, places: frozenset[Place], task: Task) -> Network:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection
 import attrs
 import numpy as np
 
+from dbnkit.distributions.base import Prior
+from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.distributions.input import Input
 from dbnkit.distributions.table import Table
 from dbnkit.inference.engine import Engine
@@ -20,6 +22,8 @@ from dbnkit.structure.history import FitRecord
 
 # A state that is expected on fewer steps than this has nothing to be estimated from.
 STARVED = 0.5
+# A variance this small a share of the whole data's has shrunk onto a single value.
+COLLAPSED = 1.01 * Prior().variance_floor
 
 
 def train(
@@ -52,6 +56,7 @@ def train(
     if last is None:
         return np.arange(data.sequence_count)
     _warn_of_starved_states(last, [name for name in names if name not in data.variables])
+    _warn_of_collapse(last)
     return np.flatnonzero(last.possible)
 
 
@@ -91,3 +96,21 @@ def _warn_of_starved_states(last: Iteration, hidden: list[str]) -> None:
                 DbnkitWarning,
                 stacklevel=4,
             )
+
+
+def _warn_of_collapse(last: Iteration) -> None:
+    names = []
+    for place, leaf in leaves_of(last.network).items():
+        if isinstance(leaf, Gaussian) and not leaf.frozen and place in last.statistics:
+            cases = leaf.occupancy(last.statistics[place]).ravel()
+            shares, means = cases / max(cases.sum(), STARVED), leaf.row_means
+            variances = leaf.row_variances.diagonal(0, 1, 2) if leaf.full else leaf.row_variances
+            whole = shares @ (variances + np.square(means - shares @ means))
+            names += [place.name] * bool((variances[cases > STARVED] <= COLLAPSED * whole).any())
+    if names:
+        warnings.warn(
+            f"A Gaussian of {listing(dict.fromkeys(names))} has shrunk onto a single value, which "
+            "inflates the likelihood. Try fewer states, a higher variance floor, or a table.",
+            DbnkitWarning,
+            stacklevel=4,
+        )
