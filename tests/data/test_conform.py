@@ -114,6 +114,8 @@ def test_a_test_table_may_lack_context_groups_and_ignored_columns(told):
     train = table(call=[1, 1], said=["a", "a"], topic=["p", "q"], act=["x", "y"])
     data = read(train, text="said", group="call", ignore="act")
     assert list(conform(table(Said=["a"]), data.variables, data.layout).variables) == ["word"]
+    assert "not grouped" in told.text
+    told.clear()
     test = conform(train.rename({"topic": " TOPIC"}), data.variables, data.layout)
     assert list(test.variables) == ["word", "topic"]
     assert not told.text
@@ -124,6 +126,8 @@ def test_sequences_are_never_joined_unasked():
     with pytest.raises(DbnkitError, match="no column 's'"):
         conform(frame, COLOUR, STEPS)
     assert conform(frame, COLOUR, Layout(sequence="sequence")).lengths.tolist() == [2]
+    with pytest.warns(DbnkitWarning, match="If 'patient' tells sequences apart"):
+        conform(frame.with_columns(patient=1), COLOUR, Layout(sequence="sequence"))
 
 
 def test_a_blank_row_of_a_lone_sequence_is_a_step(saved):

@@ -1,6 +1,5 @@
 """Files as people save them give the clean file's result, or name the cause."""
 
-import contextlib
 import csv
 import gzip
 import io
@@ -10,6 +9,7 @@ import warnings
 import zipfile
 from datetime import date
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -17,6 +17,7 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dbnkit.data.conform import conform
 from dbnkit.data.read import read
 from dbnkit.data.table import read_table
 from dbnkit.data.write import to_frame, write_table
@@ -141,7 +142,9 @@ def test_pandas_needs_no_pyarrow_and_a_table_no_numba(saved):
     script = f"""
 import sys
 sys.modules["pyarrow"] = None
+import numpy as np
 import pandas as pd
+from dbnkit.data.conform import conform
 from dbnkit.data.read import read
 frame = pd.DataFrame(dict(a=["x", None, "y"], b=pd.array([2, None, 1]), c=[True, None, False]))
 print([column.tolist() for column in read(frame).columns.values()])
@@ -295,12 +298,19 @@ layouts = [{}, {"sequence": "s"}, {"time": "t"}, {"text": "t"}, {"text": "t", "s
     st.sampled_from(["utf-8", "cp1252"]),
     st.sampled_from(layouts),
 )
-def test_nonsense_is_read_or_refused(tmp_path_factory, start, text, suffix, encoding, layout):
+def test_nonsense_is_refused_or_read_alike_twice(
+    tmp_path_factory, start, text, suffix, encoding, layout
+):
     path = tmp_path_factory.getbasetemp() / f"fuzzed.{suffix}"
     path.write_bytes((start + text).encode(encoding))
-    with contextlib.suppress(DbnkitError), warnings.catch_warnings(action="ignore"):
-        data = read(path, **layout)
-        assert data.lengths.min() >= 1
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            data = read(path, **layout)
+        except DbnkitError:
+            return
+        again = conform(path, data.variables, data.layout)
+    np.testing.assert_equal(again.columns, data.columns)
+    np.testing.assert_equal(again.offsets, data.offsets)
 
 
 def test_column_names_are_never_patterns(saved):

@@ -140,6 +140,8 @@ def test_conllu(saved):
     assert (list(plain.variables), labels(plain)) == (["word"], "el de </s>")
     with pytest.raises(DbnkitError, match=r"Line 4 .* not CoNLL-U"):
         read(saved(CONLLU.replace("\tADP", ""), "corpus.conllu"))
+    with pytest.raises(DbnkitError, match="has no words"):
+        read(saved("# only a comment\n", "corpus.conllu"))
 
 
 def test_a_model_of_a_grouped_table_reads_a_factored_corpus(saved):

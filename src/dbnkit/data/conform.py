@@ -126,11 +126,27 @@ def _present_roles(
         if layout.sequence != SEQUENCE and not found["time"]:
             require_column(layout.sequence, frame.columns, source)
         if not found["group"]:
-            tell(f"{source} has no column '{layout.sequence}', so its rows are one sequence.")
+            _report_one_sequence(frame.columns, layout, variables, source)
+    if layout.group and not found["group"]:
+        tell(f"{source} has no column '{layout.group}', so its rows are not grouped.")
     if layout.time and not found["time"] and layout.text is None:
         message = f"{source} has no column '{layout.time}', so its rows are taken in their order."
         warnings.warn(message, DbnkitWarning, stacklevel=2)
     return attrs.evolve(layout, **found)
+
+
+def _report_one_sequence(
+    columns: list[str], layout: Layout, variables: Mapping[str, Variable], source: str
+) -> None:
+    message = f"{source} has no column '{layout.sequence}', so its rows are one sequence."
+    known = {plain_name(name) for name in (*variables, *layout.ignore, layout.time or "")}
+    if spare := [
+        c for c in columns if not known & {plain_name(c), plain_name(c.rpartition(".")[0] or c)}
+    ]:
+        advice = f"If {listing(spare)} tells sequences apart, name it with --sequence."
+        warnings.warn(f"{message} {advice}", DbnkitWarning, stacklevel=2)
+    else:
+        tell(message)
 
 
 def _variable_columns(

@@ -107,6 +107,8 @@ def _conllu_table(lines: pl.Series, source: str) -> pl.DataFrame:
             for name, place in _CONLLU_FIELDS.items()
         ),
     )
+    if table.is_empty():
+        raise DbnkitError(f"{source} has no words. A corpus needs at least one sentence.")
     unused = [name for name in _CONLLU_FIELDS if name != WORD and (table[name] == "_").all()]
     return table.drop(unused + [DOCUMENT] * (table[DOCUMENT].n_unique() < 2))
 

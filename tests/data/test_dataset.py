@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dbnkit import Dataset, DbnkitError
+from dbnkit.data.variable import START
+from dbnkit.structure.node import Node
+
+sequence_lists = st.lists(
+    st.lists(st.integers(0, 3), min_size=1, max_size=5), min_size=1, max_size=5
+)
+
+
+def dataset_of(sequences):
+    lengths = [len(sequence) for sequence in sequences]
+    return Dataset.from_arrays({"x": np.concatenate(sequences)}, lengths, states={"x": 4})
+
+
+@given(sequence_lists, st.integers(0, 6))
+def test_a_lag_never_reaches_into_another_sequence(sequences, lag):
+    expected = [s[t - lag] if t >= lag else START for s in sequences for t in range(len(s))]
+    assert dataset_of(sequences).aligned(Node("x", lag)).tolist() == expected
+
+
+@given(sequence_lists, st.data())
+def test_taking_sequences_equals_building_from_them(sequences, data):
+    chosen = data.draw(st.lists(st.integers(0, len(sequences) - 1), min_size=1))
+    taken = dataset_of(sequences).take(np.array(chosen))
+    assert taken.digest() == dataset_of([sequences[index] for index in chosen]).digest()
+
+
+def test_none_nan_and_masks_are_missing():
+    data = Dataset.from_arrays(
+        {"a": ["x", None, "y"], "b": np.ma.array([5, 7, 9], mask=[0, 0, 1]), "c": [0.5, np.nan, 1]}
+    )
+    assert data.variables["a"].decode(data.columns["a"]).tolist() == ["x", None, "y"]
+    assert data.variables["b"].decode(data.columns["b"]).tolist() == [5, 7, None]
+    assert np.isnan(data.columns["c"][:, 0]).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "options", "message"),
+    [
+        ({"x": [1, 2, 3]}, {"lengths": [2, 2]}, "3 entries, but there are 4 steps"),
+        ({"x": [1, 2]}, {"lengths": [2, 0]}, "at least 1"),
+        ({"x": [1, 7]}, {"states": {"x": 3}}, "holds '7'"),
+        ({"x": [1.0, np.inf]}, {}, "infinite at entry 1"),
+        ({"x": [[1, 2], [3, 4]]}, {}, "pass floats"),
+    ],
+)
+def test_bad_arrays_are_refused(arrays, options, message):
+    with pytest.raises(DbnkitError, match=message):
+        Dataset.from_arrays(arrays, **options)
