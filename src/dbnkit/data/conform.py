@@ -42,12 +42,8 @@ def conform(
     if isinstance(source, Dataset):
         data = _matching(source, variables)
     else:
-        data = _read_matching(source, variables, layout or _assumed_layout(variables))
+        data = _read_matching(source, variables, layout or Layout())
     return recode(data, variables, unseen)
-
-
-def _assumed_layout(variables: Mapping[str, Variable]) -> Layout:
-    return Layout(text=TEXT) if WORD in variables and is_open(variables[WORD]) else Layout()
 
 
 def _matching(data: Dataset, variables: Mapping[str, Variable]) -> Dataset:
