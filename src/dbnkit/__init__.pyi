@@ -17,6 +17,7 @@ from .distributions.sparse import Deterministic as Deterministic
 from .distributions.sparse import SparseTable as SparseTable
 from .distributions.switching import Switching as Switching
 from .distributions.tree import Tree as Tree
+from .formats.composition import read_automaton as read_automaton
 from .formats.knowledge import read_knowledge as read_knowledge
 from .formats.models import load as load
 from .formats.models import save as save
@@ -45,11 +46,16 @@ from .learning.mixtures import split_mixture as split_mixture
 from .learning.refinement import Theory as Theory
 from .learning.refinement import refine as refine
 from .learning.scoring import Scores as Scores
+from .network.automaton import Automaton as Automaton
+from .network.compose import compose as compose
 from .report.picture import draw as draw
 from .report.picture import picture as picture
 from .report.plots import plot_alignment as plot_alignment
 from .report.plots import plot_posteriors as plot_posteriors
 from .report.show import show as show
+from .speech.corpus import Corpus as Corpus
+from .speech.corpus import Utterance as Utterance
+from .speech.lexicon import Lexicon as Lexicon
 from .speech.recogniser import Recogniser as Recogniser
 from .structure.equivalence import Comparison as Comparison
 from .structure.equivalence import compare as compare

@@ -5,7 +5,17 @@ from typing import Annotated
 import typer
 
 from dbnkit import __version__
-from dbnkit.cli import compare, evaluate, inference, language, learn, models, speech
+from dbnkit.cli import (
+    compare,
+    compose,
+    evaluate,
+    inference,
+    language,
+    learn,
+    models,
+    refine,
+    speech,
+)
 from dbnkit.cli.command import add_commands
 
 app = typer.Typer(
@@ -25,6 +35,8 @@ add_commands(
     models.sample,
     language.predict,
     language.rescore,
+    compose.compose,
+    refine.refine,
     compare.compare,
     models.show,
     models.convert,

@@ -22,7 +22,7 @@ class Outcome(NamedTuple):
 
 def print_outcome(outcome: Outcome, as_json: bool) -> None:
     if as_json:
-        print(json.dumps(_plain(outcome.facts), allow_nan=False))
+        print(_json(outcome.facts))
     elif outcome.text:
         print(printable(outcome.text))
 
@@ -97,14 +97,15 @@ def _logged_stage(description: str, total: float | None) -> Iterator[progress.Ad
     yield lambda amount: None
 
 
-def _plain(value: Any) -> Any:
-    """JSON has no infinity, so an impossible score is spelled as text."""
+def _json(value: Any) -> str:
+    """JSON has no infinity, so an impossible score is -1e999, which readers take for that."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        pairs = (f"{json.dumps(str(key))}: {_json(item)}" for key, item in value.items())
+        return f"{{{', '.join(pairs)}}}"
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return f"[{', '.join(map(_json, value))}]"
     if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    return value if isinstance(value, str | int | float | None) else str(value)
+        return {math.inf: "1e999", -math.inf: "-1e999"}.get(value, "null")
+    return json.dumps(value, default=str)

@@ -84,6 +84,11 @@ def _frame(
         else:
             parts = zip(part_names(name, values.shape[1]), values.T, strict=True)
             columns += [pl.Series(part, axis, nan_to_null=True) for part, axis in parts]
+    return side_by_side(columns)
+
+
+def side_by_side(columns: list[pl.Series]) -> pl.DataFrame:
+    """A frame of columns whose names come from users, and so may clash."""
     names = [column.name for column in columns]
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)

@@ -57,6 +57,8 @@ KINDS = {
     "mixtures": "speech.acoustic_model.Mixtures",
     "stream": "speech.acoustic_model.Stream",
     "tying": "speech.tying.Tying",
+    "split": "speech.tying.Split",
+    "pronunciation": "speech.lexicon.Pronunciation",
     "failure": "speech.corpus.Failure",
 }
 _KIND_OF_CLASS = {f"dbnkit.{path}": kind for kind, path in KINDS.items()}

@@ -94,7 +94,8 @@ def _by_step(data: Dataset, values: Array) -> Array:
 def _columns(network: Network, found: Mapping[str, Array]) -> list[pl.Series]:
     if not found:
         raise DbnkitError(
-            "Nothing is hidden or missing in this data. To infer a column, leave it out with --ignore."
+            "Nothing is hidden or missing in this data. "
+            "To infer a column, leave it out with --ignore."
         )
     return [c for name, values in found.items() for c in _spelled(network.variables[name], values)]
 

@@ -1,0 +1,44 @@
+"""The examples in the README and the guides run as printed."""
+
+import re
+import runpy
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+def test_examples_run(page, run, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    names = {}
+    for language, block in BLOCK.findall(page.read_text()):
+        if language == "python":
+            exec(compile(block, page.name, "exec"), names)
+            continue
+        for line in re.findall(r"^\$ (.*)", block.replace("\\\n", " "), re.MULTILINE):
+            program, *words = shlex.split(line, comments=True)
+            assert program == "dbnkit", line
+            result = run(*words)
+            assert result.exit_code == 0, f"{line}\n{result.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_demo_finds_the_true_arcs_and_beats_the_trigram(capsys):
+    demo = runpy.run_path(ROOT / "examples" / "demo.py")
+    perplexities = dict(re.findall(r"(\w+) (?:trigram|network) +([\d.]+)", capsys.readouterr().out))
+    assert demo["dbnkit"].compare(demo["truth"], demo["learned"]).shd == 0
+    assert float(perplexities["learned"]) < 0.9 * float(perplexities["plain"])
