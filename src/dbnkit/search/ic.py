@@ -34,4 +34,4 @@ def search(
             "Lower its setting max_given, or use the search 'pc'."
         )
     skeleton = Skeleton(problem, alpha, run.memory)
-    yield from concluded(skeleton, skeleton.thin(max_given, pool), run)
+    yield from concluded(skeleton, skeleton.thin(max_given, MAX_SETS, pool), run)

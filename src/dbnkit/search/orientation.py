@@ -6,7 +6,7 @@ import numpy as np
 
 from dbnkit.search.base import Run
 from dbnkit.search.repair import repaired
-from dbnkit.search.skeleton import Skeleton
+from dbnkit.search.skeleton import Separation, Skeleton
 from dbnkit.structure.candidates import Graph, toggled
 from dbnkit.structure.node import Node
 from dbnkit.structure.pattern import Pattern
@@ -51,12 +51,24 @@ def _colliders(skeleton: Skeleton, pattern: Pattern) -> Iterator[tuple[float, No
         separation = skeleton.separations.get((ends[0], ends[1]))
         if not separation or numbers[middle] in separation.given:
             continue
-        if pattern.undirected[middle].isdisjoint((one, other)):
+        if not pattern.undirected[middle] & {one, other} or pattern.children[middle] & {one, other}:
             continue
-        if pattern.children[middle] & {one, other}:
-            continue
-        tested = np.arange(len(numbers)) == separation.other
+        tested = np.array([separation.other])
         given = toggled(separation.given, numbers[middle])
-        log_p = float(skeleton.tests.log_p_values(separation.variable, given, tested)[0])
-        if log_p < skeleton.log_alpha:
+        log_p = float(skeleton.tests.log_p_values(separation.variable, tested, [given])[0, 0])
+        if log_p < skeleton.log_alpha and not _screens(skeleton, numbers[middle], separation):
             yield log_p, one, middle, other
+
+
+def _screens(skeleton: Skeleton, middle: int, separation: Separation) -> bool:
+    """Whether the middle with one other neighbour separates the ends, which no collider would."""
+    ends = separation.variable, separation.other
+    for variable, other in (ends, ends[::-1]):
+        if variable < skeleton.problem.size and skeleton.problem.rules.allowed[variable, other]:
+            nodes = np.flatnonzero(skeleton.possible[variable]).tolist()
+            if middle in nodes and len(nodes) > 1:
+                sets = [toggled((middle,), node) for node in nodes if node != middle]
+                log_p = skeleton.tests.log_p_values(variable, np.array([other]), sets)
+                if log_p.max() > skeleton.log_alpha:
+                    return True
+    return False

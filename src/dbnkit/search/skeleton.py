@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbnkit.runtime.arrays import Mask
+from dbnkit.runtime.arrays import Floats, Integers, Mask
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.scores.independence import IndependenceTests
 from dbnkit.search.problem import Problem
@@ -43,10 +43,11 @@ class Skeleton:
             if parent < problem.size:
                 self.possible[parent, child] = False
         memory.setdefault("size", 0)
+        memory.setdefault("doubts", np.full(self.possible.shape, -np.inf))  # The highest log p.
         for log_p, variable, other, given in memory.setdefault("separations", []):
             self._separate(Separation(log_p, variable, other, tuple(given)))
 
-    def thin(self, most_given: int, pool: Mask | None = None) -> Iterator[None]:
+    def thin(self, most_given: int, most_sets: int, pool: Mask | None = None) -> Iterator[None]:
         """Try ever larger sets, from each variable's row of `pool` or else its possible parents.
 
         Arcs go only once a size is done, so the order of the variables has no effect.
@@ -55,31 +56,30 @@ class Skeleton:
             sources = self.possible if pool is None else pool
             if sources.sum(axis=1).max() <= size:
                 return
-            found = []
+            doubts = np.array(self.memory["doubts"])
+            found: list[Separation] = []
             for variable, row in enumerate(sources):
-                yield from self._test(variable, np.flatnonzero(row).tolist(), size, found)
+                nodes = _strongest(np.flatnonzero(row), doubts[variable], size, most_sets)
+                yield from self._test(variable, combinations(nodes, size), doubts[variable], found)
             for separation in sorted(found):
                 self._separate(separation)
-            self.memory |= {"size": size + 1, "separations": list(self.separations.values())}
+            separations = list(self.separations.values())
+            self.memory |= {"size": size + 1, "doubts": doubts, "separations": separations}
 
     def _test(
-        self, variable: int, pool: list[int], size: int, found: list[Separation]
+        self, variable: int, waiting: Iterator[Parents], doubts: Floats, found: list[Separation]
     ) -> Iterator[None]:
-        doubtful = self.possible[variable] & ~self._kept[variable]
-        best, sets = np.full(len(doubtful), self.log_alpha), {}
-        for count, given in enumerate(combinations(pool, size) if doubtful.any() else ()):
-            others = doubtful.copy()
-            others[list(given)] = False
-            nodes = np.flatnonzero(others)
-            if len(nodes):
-                log_p = self.tests.log_p_values(variable, given, others)
-                better = log_p > best[nodes]
-                best[nodes[better]] = log_p[better]
-                sets |= dict.fromkeys(nodes[better].tolist(), given)
-                self.problem.structures_scored += len(nodes)
-            if count % _SETS_PER_PAUSE == 0:
-                yield
-        found += [Separation(float(best[node]), variable, node, sets[node]) for node in sets]
+        others = np.flatnonzero(self.possible[variable] & ~self._kept[variable])
+        while len(others) and (sets := list(islice(waiting, _SETS_PER_PAUSE))):
+            log_p = self.tests.log_p_values(variable, others, sets)
+            self.problem.structures_scored += log_p.size
+            best, rows = log_p.max(axis=0), log_p.argmax(axis=0)
+            doubts[others] = np.maximum(doubts[others], best)
+            found += [
+                Separation(float(best[place]), variable, int(others[place]), sets[rows[place]])
+                for place in np.flatnonzero(best > self.log_alpha)
+            ]
+            yield
 
     def _separate(self, separation: Separation) -> None:
         _, variable, other, _ = separation
@@ -87,3 +87,11 @@ class Skeleton:
         self.possible[variable, other] = False
         if other < self.problem.size:
             self.possible[other, variable] = False
+
+
+def _strongest(nodes: Integers, doubts: Floats, size: int, most_sets: int) -> list[int]:
+    """As many of the nodes, the least doubted first, as make at most `most_sets` sets."""
+    count = len(nodes)
+    while size > 1 and math.comb(count, size) > most_sets:
+        count -= 1
+    return sorted(nodes[np.argsort(doubts[nodes], kind="stable")[:count]].tolist())
