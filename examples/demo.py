@@ -26,9 +26,8 @@ for parent, child in dict.fromkeys([*truth.arcs, *learned.arcs]):
     else:
         found = "reversed" if (child, parent) in learned.arcs else "no"
     if (parent, child) in truth.arcs or (child, parent) not in truth.arcs:
-        print(
-            f"{f'{parent} -> {child}':<22}{'yes' if (parent, child) in truth.arcs else 'no':<6}{found}"
-        )
+        true = "yes" if (parent, child) in truth.arcs else "no"
+        print(f"{f'{parent} -> {child}':<22}{true:<6}{found}")
 
 trigram = dbnkit.Network({"word": dbnkit.Backoff(parents=["word[-1]", "word[-2]"])})
 trigram = dbnkit.fit(trigram, dbnkit.read(train.select("text"), text="text"))
