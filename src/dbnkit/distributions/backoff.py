@@ -126,7 +126,7 @@ class Backoff(Discrete):
             raise DbnkitError(f"There are {len(values):,} values but {len(rows):,} rows.")
         task = partial(self._block_chances, values, contexts, rows)
         chances = np.empty(len(values))
-        blocks = list(_blocks(len(values)))
+        blocks = list(_blocks(len(values), _BLOCK if self.gate else 2 * _BLOCK))
         for block, found in zip(blocks, parallel_map(task, blocks, workers), strict=True):
             chances[block] = found
         with np.errstate(divide="ignore"):
@@ -155,7 +155,7 @@ class Backoff(Discrete):
         contexts = self._contexts(parents, count, recall)
         drawn = np.empty(count, dtype=np.int32)
         for block in _blocks(count, 8 * _BLOCK):
-            drawn[block] = self._draw(_within(contexts, block), rng)
+            drawn[block] = self._draw(contexts.only(block), rng)
         return drawn
 
     def statistics(
@@ -239,7 +239,7 @@ class Backoff(Discrete):
             recall = recall or Recall(columns[CACHE_NODE], np.arange(1, count + 1))
             if len(recall.stops) != count:
                 raise DbnkitError(f"The cache needs a stop for each of the {count:,} contexts.")
-        return Contexts(columns, recall, slice(None), count)
+        return Contexts(columns, recall, slice(None), count, deepest=self.gate is None)
 
     def _one(self, context: Sequence[int], heard: ArrayLike | None) -> Contexts:
         recall = None
@@ -252,10 +252,9 @@ class Backoff(Discrete):
         self, values: Integers, contexts: Contexts, rows: Integers | None, block: slice
     ) -> Floats:
         if rows is None:
-            return self._chances(values[block], _within(contexts, block), None)
+            return self._chances(values[block], contexts.only(block), None)
         distinct, local = np.unique(rows[block], return_inverse=True)
-        asked = contexts._replace(where=distinct, size=len(distinct))
-        return self._chances(values[block], asked, local)
+        return self._chances(values[block], contexts.only(distinct), local)
 
     def _chances(self, values: Integers, contexts: Contexts, rows: Integers | None) -> Floats:
         lookups = [component.look(contexts) for component in self.components]
@@ -309,12 +308,8 @@ def _weights(gate: Gate, lookups: Sequence[Lookup]) -> Floats:
     return gate.weights(np.concatenate([lookup.features() for lookup in lookups]))
 
 
-def _blocks(count: int, size: int = _BLOCK) -> Iterator[slice]:
+def _blocks(count: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
-
-
-def _within(contexts: Contexts, block: slice) -> Contexts:
-    return contexts._replace(where=block, size=block.stop - block.start)
 
 
 def _needs_whole_cases() -> DbnkitError:

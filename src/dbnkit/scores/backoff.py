@@ -108,32 +108,38 @@ class BackoffScore:
         others, held = self._past - {parent}, self.rehearsal.held_count
         gains = self._mixture(others | {parent}).by_block - self._mixture(others).by_block
         gain = float(gains.sum())
-        surprises = gains - gain * np.diff(self._blocks) / held
-        variance = (surprises**2).sum() * len(gains) / max(1, len(gains) - 1)
-        own = parent.name == self.rehearsal.child
-        margin = (OWN_PAST_STANDARD_ERRORS if own else STANDARD_ERRORS) * math.sqrt(variance)
+        errors = (
+            OWN_PAST_STANDARD_ERRORS if parent.name == self.rehearsal.child else STANDARD_ERRORS
+        )
+        margin = errors * _standard_error(gains, self._blocks)
         # The further a parent's own gain is beyond doubt, the less it has to prove beside others.
         if gain > margin:
             margin *= margin / gain
         return margin + LEAST_GAIN * held + 1
 
     def _idle_parent(self, family: Family) -> Node | None:
-        """A parent whose paths do as well from the levels that have already dropped it.
+        """A parent whose values tell nothing, whatever its paths gain.
 
-        Kneser-Ney counts those levels differently for any parent, even a random one, and the
-        mixture can profit from that.
+        Any parent, even a random one, makes Kneser-Ney smooth differently along its paths, and the
+        mixture can profit from that. So a parent is idle if the levels that have already dropped
+        it do as well, or if its values do no better than shuffled ones.
         """
+        rehearsal, roles = self.rehearsal, self.roles(family)
         paths, weights, _ = self._mixture(family)
-        chances = thinned(self.rehearsal.chances(paths))
-        fit = mean_log(weights @ chances)
-        roles = self.roles(family)
-        seen = [nodes for path in paths for nodes in self.rehearsal.levels(path)]
+        chances = rehearsal.chances(paths, rehearsal.sample)
+        mixed = weights @ chances
+        seen = [nodes for path in paths for nodes in rehearsal.levels(path)]
         for parent in reversed(roles.lead + roles.contexts):
             blind = np.array([parent not in nodes for nodes in seen])
-            refitted = refitted_weights(chances[blind], weights[blind])
-            loss = fit - mean_log(refitted @ chances[blind])
-            if loss * self.rehearsal.held_count < self._price(parent):
+            without = refitted_weights(chances[blind], weights[blind]) @ chances[blind]
+            if mean_log(mixed / without) * rehearsal.held_count < self._price(parent):
                 return parent
+            if not parent.lag and parent != CACHE_NODE:
+                told = np.log(mixed / (weights @ rehearsal.shuffled_chances(paths, parent)))
+                edges = np.unique(np.searchsorted(rehearsal.sample, self._blocks))
+                by_block = np.add.reduceat(told, edges[:-1], dtype=np.float64)
+                if by_block.sum() <= STANDARD_ERRORS * _standard_error(by_block, edges):
+                    return parent
         return None
 
     def _sorts_child(self, node: Node) -> bool:
@@ -147,6 +153,12 @@ class BackoffScore:
             agreement = np.mean(usual[values] == column)
             self._is_class[node.name] = bool(np.ptp(usual) and agreement >= _CLASS_AGREEMENT)
         return bool(node.lag) and self._is_class[node.name]
+
+
+def _standard_error(sums: Floats, edges: Integers) -> float:
+    """Of a total, from its parts in blocks with these edges."""
+    surprises = sums - sums.sum() * np.diff(edges) / edges[-1]
+    return math.sqrt((surprises**2).sum() * len(sums) / max(1, len(sums) - 1))
 
 
 def _enough_blocks(edges: Integers) -> Integers:

@@ -37,6 +37,13 @@ class Contexts(NamedTuple):
     recall: Recall | None
     where: slice | Integers
     size: int
+    deepest: bool = False
+    """Whether only each component's most detailed level is wanted."""
+
+    def only(self, where: slice | Integers) -> "Contexts":
+        """These contexts of the columns instead."""
+        size = where.stop - where.start if isinstance(where, slice) else len(where)
+        return self._replace(where=where, size=size)
 
 
 class Lookup(Protocol):

@@ -7,7 +7,7 @@ import numpy as np
 
 from dbnkit.counting.ngrams import Level, count_levels
 from dbnkit.distributions.smoothing import trie_kernels
-from dbnkit.distributions.smoothing.trie import Trie, as_codes, child_offsets
+from dbnkit.distributions.smoothing.trie import Trie, as_codes, child_offsets, hash_slots
 from dbnkit.runtime.arrays import Array, Floats
 
 Smoothing = Literal["kneser-ney", "witten-bell"]
@@ -101,7 +101,6 @@ def _shorter_entries(level: Level, below: Level) -> Array:
     """For each entry, that of the same value in the shorter context."""
     nodes = np.repeat(level.shorter, np.diff(level.entries))
     found = np.empty(len(nodes), dtype=np.int32)
-    trie_kernels.find_entries(
-        as_codes(below.entries), as_codes(below.values), nodes, level.values, found
-    )
+    entries, values = as_codes(below.entries), as_codes(below.values)
+    trie_kernels.find(entries, values, hash_slots(entries, values), nodes, level.values, found)
     return found

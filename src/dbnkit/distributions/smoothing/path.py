@@ -99,7 +99,7 @@ class FittedPath:
         columns = np.empty((len(self.parents), contexts.size), dtype=np.int32)
         for row, node in enumerate(self.parents):
             columns[row] = contexts.columns[node][contexts.where]
-        return PathLookup(self, self.trie.locate(columns))
+        return PathLookup(self, self.trie.locate(columns), contexts.deepest)
 
     def draw_members(self, classes: Integers, rng: np.random.Generator) -> Integers:
         members, cumulative = self._members
@@ -117,6 +117,7 @@ class FittedPath:
 class PathLookup(NamedTuple):
     path: FittedPath
     nodes: Integers
+    deepest: bool
 
     def features(self) -> Floats:
         nodes, trie = self.nodes[1:], self.path.trie
@@ -132,7 +133,7 @@ class PathLookup(NamedTuple):
     def listed(self, values: Integers, rows: Integers | None) -> Floats:
         """The chances of what the trie itself predicts, which may be classes."""
         nodes = self.nodes if rows is None else self.nodes.take(rows, axis=1)
-        return self.path.trie.chances(nodes, values)
+        return self.path.trie.chances(nodes, values, deepest=self.deepest)
 
     def draw(self, level: int, rows: Integers, rng: np.random.Generator) -> Integers:
         drawn = self.path.trie.draw(self.nodes[: level + 1].take(rows, axis=1), rng)

@@ -15,7 +15,7 @@ from dbnkit.distributions.smoothing.gate import Gate, train_gate
 from dbnkit.distributions.smoothing.path import BackoffPath
 from dbnkit.distributions.smoothing.split import Split, split_cases
 from dbnkit.distributions.smoothing.training import Training, case_column, needed_nodes
-from dbnkit.distributions.smoothing.weights import fixed_weights, thinned
+from dbnkit.distributions.smoothing.weights import fixed_weights, sample_of, thinned
 from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.workers import Workers, parallel_map
 from dbnkit.structure.node import Node
@@ -40,6 +40,21 @@ class Column(NamedTuple):
 class _Trial(NamedTuple):
     chances: Array
     features: Array
+    shuffled: dict[Node, Array]
+    """The chances of the sample, when a parent has another case's value."""
+
+
+class _Fold(NamedTuple):
+    training: Training
+    rows: Integers
+    """Which of the asked cases this split holds out."""
+
+
+class _Questions(NamedTuple):
+    values: Integers
+    contexts: Contexts
+    sample: Integers
+    shuffled: dict[Node, Array]
 
 
 class Rehearsal:
@@ -57,6 +72,7 @@ class Rehearsal:
         self.blocks = np.cumsum(np.concatenate([[0], *(np.diff(each.blocks) for each in splits)]))
         run = np.clip(len(held) // (10 * _CHECKED_RUN), 1, _LONGEST_RUN)
         self.checking = np.arange(len(held)) // run % _CHECKED_RUN == 0
+        self.sample = np.arange(len(held))[sample_of(len(held))]
         self._kept = [split.kept for split in splits]
         self._asked = _with_repeats(held)
         self._split_of = _with_repeats(np.repeat(np.arange(len(splits)), counts))
@@ -80,10 +96,16 @@ class Rehearsal:
         folds = []
         for split, values in enumerate(child.kept):
             kept = {node: column.kept[split] for node, column in columns.items()}
-            rows = np.flatnonzero(self._split_of == split)
             training = Training(values, kept, self.size, self.smoothing, self.has_cache)
-            folds.append((training, Contexts(asked, recall, rows, len(rows))))
-        task = partial(_try_path, folds, child.asked.astype(np.int32))
+            folds.append(_Fold(training, np.flatnonzero(self._split_of == split)))
+        order = np.random.default_rng(self.seed).permutation(self.held_count)
+        questions = _Questions(
+            child.asked.astype(np.int32),
+            Contexts(asked, recall, slice(None), len(self._asked)),
+            self.sample,
+            {node: asked[node][order] for node in asked if not node.lag and node != CACHE_NODE},
+        )
+        task = partial(_try_path, folds, questions)
         self._trials.update(zip(new, parallel_map(task, new, workers), strict=True))
 
     def column(self, node: Node) -> Column:
@@ -109,7 +131,14 @@ class Rehearsal:
         """The probability of each held-out case at every level of these paths."""
         self.prepare(paths)
         held = (self._trials[path].chances[:, : self.held_count] for path in paths)
-        return np.concatenate([chances[:, where] for chances in held])
+        return np.concatenate([_cases(chances, where) for chances in held])
+
+    def shuffled_chances(self, paths: Sequence[BackoffPath], parent: Node) -> Array:
+        """The same for `sample`, with a present parent's values shuffled among the cases."""
+        trials = [self._trials[path] for path in paths]
+        return np.concatenate(
+            [trial.shuffled.get(parent, _cases(trial.chances, self.sample)) for trial in trials]
+        )
 
     def gate(self, paths: Sequence[BackoffPath], workers: Workers = 1) -> Gate:
         """The gate that mixes these paths. With next to nothing held out, it mixes evenly."""
@@ -133,8 +162,8 @@ class Rehearsal:
     ) -> tuple[Array, Array]:
         trials = [self._trials[path] for path in paths]
         return (
-            np.concatenate([trial.features[:, where] for trial in trials], dtype=np.float32),
-            np.concatenate([trial.chances[:, where] for trial in trials]),
+            np.concatenate([_cases(trial.features, where) for trial in trials], dtype=np.float32),
+            np.concatenate([_cases(trial.chances, where) for trial in trials]),
         )
 
 
@@ -152,22 +181,32 @@ def _usable_splits(data: Dataset, child: str, seed: int) -> list[Split]:
     return [split for split in usable if len(split.kept) and len(split.held)]
 
 
+def _cases(rows: Array, where: slice | Integers) -> Array:
+    """Indexing with an array would give column-major order, which is slow to mix."""
+    return rows[:, where] if isinstance(where, slice) else rows.take(where, axis=1)
+
+
 def _with_repeats(held: Array) -> Array:
     return np.concatenate([held, held[::_ASKED_AGAIN]])
 
 
-def _try_path(
-    folds: Sequence[tuple[Training, Contexts]], values: Integers, path: BackoffPath
-) -> _Trial:
-    trial = None
-    for training, asked in folds:
-        component = training.fit(path)
-        trial = trial or _Trial(
-            np.empty((component.level_count, len(values)), dtype=np.float32),
-            np.empty((component.feature_count, len(values)), dtype=np.float16),
-        )
-        lookup = component.look(asked)
-        trial.chances[:, asked.where] = lookup.chances(values[asked.where])
-        trial.features[:, asked.where] = lookup.features()
-    assert trial is not None
+def _try_path(folds: Sequence[_Fold], questions: _Questions, path: BackoffPath) -> _Trial:
+    values, contexts, sample, shuffled = questions
+    components = [fold.training.fit(path) for fold in folds]
+    levels, features = components[0].level_count, components[0].feature_count
+    present = [node for node in path.parents if node in shuffled]
+    trial = _Trial(
+        np.empty((levels, len(values)), dtype=np.float32),
+        np.empty((features, len(values)), dtype=np.float16),
+        {node: np.empty((levels, len(sample)), dtype=np.float32) for node in present},
+    )
+    for component, (_, rows) in zip(components, folds, strict=True):
+        lookup = component.look(contexts.only(rows))
+        trial.chances[:, rows] = lookup.chances(values[rows])
+        trial.features[:, rows] = lookup.features()
+        for node in present:
+            inside = np.isin(sample, rows, kind="table")
+            misled = contexts._replace(columns={**contexts.columns, node: shuffled[node]})
+            lookup = component.look(misled.only(sample[inside]))
+            trial.shuffled[node][:, inside] = lookup.chances(values[sample[inside]])
     return trial

@@ -56,7 +56,7 @@ class Trie:
         if not (
             nodes == len(self.weights) > 0
             and len(self.counts) in (0, nodes)
-            and len(self.values) == len(self.probabilities)
+            and len(self.values) == len(self.probabilities) > 0
             and _are_offsets(self.children, nodes, 1, nodes)
             and _are_offsets(self.entries, nodes, 0, len(self.values))
             and all(map(are_amounts, (self.weights, self.counts, self.probabilities)))
@@ -67,16 +67,19 @@ class Trie:
     def locate(self, columns: Integers) -> Integers:
         """For `columns` (parents, cases), each case's node at every level, or ABSENT."""
         nodes = np.zeros((len(columns) + 1, columns.shape[1]), dtype=np.int32)
-        trie_kernels.locate(self.children, self.labels, columns, nodes)
+        trie_kernels.locate(self.children, self.labels, self._child_slots, columns, nodes)
         return nodes
 
-    def chances(self, nodes: Integers, values: Integers) -> Floats:
-        """Each value's probability at every level of its nodes: (levels, cases)."""
-        found = np.empty(nodes.shape)
-        trie_kernels.look_up(
-            self.entries, self.values, self.probabilities, self.weights, nodes, values, found
-        )
-        return found
+    def chances(self, nodes: Integers, values: Integers, *, deepest: bool = False) -> Floats:
+        """Each value's probability at every level of its nodes, or at the `deepest` alone."""
+        listed = self.entries, self.values, self._value_slots, self.probabilities, self.weights
+        if deepest:
+            chances = np.ones((1, len(values)))
+            trie_kernels.look_up_deepest(*listed, nodes, values, chances[0])
+        else:
+            chances = np.empty(nodes.shape)
+            trie_kernels.look_up(*listed, nodes, values, chances)
+        return chances
 
     def draw(self, nodes: Integers, rng: np.random.Generator) -> Integers:
         """A value for each case, at the last level of its nodes."""
@@ -97,6 +100,14 @@ class Trie:
         return drawn
 
     @cached_property
+    def _child_slots(self) -> Integers:
+        return hash_slots(self.children, self.labels)
+
+    @cached_property
+    def _value_slots(self) -> Integers:
+        return hash_slots(self.entries, self.values)
+
+    @cached_property
     def _cumulative(self) -> Floats:
         return np.concatenate([[0.0], np.cumsum(self.probabilities)])
 
@@ -108,8 +119,15 @@ class Trie:
 
     def _lists(self, nodes: Integers, values: Integers) -> Array:
         entries = np.empty(len(nodes), dtype=np.int32)
-        trie_kernels.find_entries(self.entries, self.values, nodes, values, entries)
+        trie_kernels.find(self.entries, self.values, self._value_slots, nodes, values, entries)
         return np.not_equal(entries, ABSENT)
+
+
+def hash_slots(offsets: Integers, keys: Integers) -> Integers:
+    """The hash tables of all nodes. They are quicker to make than to read, so none is saved."""
+    slots = np.full(2 * len(keys), ABSENT, dtype=np.int32)
+    trie_kernels.fill_slots(offsets, keys, slots)
+    return slots
 
 
 def are_amounts(numbers: Array) -> bool:

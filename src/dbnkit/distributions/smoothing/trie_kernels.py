@@ -1,65 +1,134 @@
 """Looking up contexts and values in a trie.
 
-Each loop takes all the cases through one level, so that the processor overlaps their searches.
+A node's keys lie from `offsets[node]` to `offsets[node + 1]`. Twice that stretch of `slots` is its
+own hash table, which holds their positions. The loops take many cases through one step at a time
+and keep lists instead of branching, so that the processor overlaps their trips to memory.
+Unsigned indices spare Numba's check for negative ones.
 """
 
 import numpy as np
+from numpy import uint64 as unsigned
 
 from dbnkit.runtime.arrays import Floats, Integers
-from dbnkit.runtime.kernels import kernel
+from dbnkit.runtime.kernels import kernel, lean_kernel
 
 ABSENT = -1
 
+_CHUNK = 1_024
+
+
+@lean_kernel
+def _home(start: int, stop: int, key: int) -> int:
+    """The first slot to try, by Fibonacci hashing."""
+    fraction = (key * 0x9E3779B1) & 0xFFFFFFFF
+    return 2 * start + (fraction * (stop - start) >> 31)
+
+
+@lean_kernel
+def fill_slots(offsets: Integers, keys: Integers, slots: Integers) -> None:
+    """Enter every key in `slots`, which come all ABSENT."""
+    for node in range(len(offsets) - 1):
+        start, stop = offsets[node], offsets[node + 1]
+        for position in range(start, stop):
+            slot = _home(start, stop, keys[position])
+            while slots[slot] != ABSENT:
+                slot = slot + 1 if slot + 1 < 2 * stop else 2 * start
+            slots[slot] = position
+
 
 @kernel
-def _find(ordered: Integers, start: int, stop: int, wanted: int) -> int:
-    """The position of `wanted` in a rising stretch of distinct whole numbers, or ABSENT."""
-    if start >= stop:
-        return ABSENT
-    # Neighbours differ by at least one, which leaves little to search where few are lacking.
-    low = max(start, stop - 1 - (ordered[stop - 1] - wanted))
-    width = min(stop, start + 1 + wanted - ordered[start]) - low
-    if width <= 0:
-        return ABSENT
-    while width > 1:
-        half = width >> 1
-        low += half * (ordered[np.uint64(low + half)] <= wanted)
-        width -= half
-    return low if ordered[low] == wanted else ABSENT
+def find(
+    offsets: Integers,
+    keys: Integers,
+    slots: Integers,
+    nodes: Integers,
+    wanted: Integers,
+    found: Integers,
+) -> None:
+    """Fill `found` with the position of each wanted key among its node's, or ABSENT."""
+    lists = np.empty((2, min(len(nodes), _CHUNK)), dtype=np.int64)
+    cases, tried = lists[0], lists[1]
+    for first in range(0, len(nodes), _CHUNK):
+        count = 0
+        for index in range(first, min(first + _CHUNK, len(nodes))):
+            case = unsigned(index)
+            node = max(nodes[case], 0)
+            start, stop = offsets[unsigned(node)], offsets[unsigned(node + 1)]
+            found[case] = ABSENT
+            cases[unsigned(count)] = index
+            tried[unsigned(count)] = _home(start, stop, wanted[case])
+            count += (nodes[case] != ABSENT) & (start < stop)
+        while count:
+            for item in range(count):
+                found[unsigned(cases[item])] = slots[unsigned(tried[item])]
+            pending, count = count, 0
+            for item in range(pending):
+                case = unsigned(cases[item])
+                cases[unsigned(count)], tried[unsigned(count)] = cases[item], tried[item] + 1
+                other_key = keys[unsigned(max(found[case], 0))] != wanted[case]
+                count += (found[case] != ABSENT) & other_key
+            for item in range(count):
+                node = nodes[unsigned(cases[item])]
+                if tried[item] == 2 * offsets[unsigned(node + 1)]:
+                    tried[item] = 2 * offsets[unsigned(node)]
 
 
 @kernel
-def locate(children: Integers, labels: Integers, columns: Integers, nodes: Integers) -> None:
+def locate(
+    children: Integers, labels: Integers, slots: Integers, columns: Integers, nodes: Integers
+) -> None:
     """Fill `nodes` (levels, cases) from its first row, the root."""
-    for level in range(columns.shape[0]):
-        for case in range(columns.shape[1]):
-            node = nodes[level, case]
-            if node != ABSENT:
-                node = _find(labels, children[node], children[node + 1], columns[level, case])
-            nodes[level + 1, case] = node
+    for level in range(len(columns)):
+        find(children, labels, slots, nodes[level], columns[level], nodes[level + 1])
 
 
 @kernel
 def look_up(
     entries: Integers,
     values: Integers,
+    slots: Integers,
     probabilities: Floats,
     weights: Floats,
     nodes: Integers,
     wanted: Integers,
-    found: Floats,
+    chances: Floats,
 ) -> None:
-    """Fill `found` (levels, cases) with each value's probability at every level."""
-    for level in range(nodes.shape[0]):
-        for case in range(nodes.shape[1]):
-            node = nodes[level, case]
-            probability = found[level - 1, case] if level else 0.0
-            if node != ABSENT:
-                entry = _find(values, entries[node], entries[node + 1], wanted[case])
-                probability *= weights[node]
-                if entry != ABSENT:
-                    probability = probabilities[entry]
-            found[level, case] = probability
+    """Fill `chances` (levels, cases) with each value's probability at every level."""
+    found = np.empty(len(wanted), dtype=np.int32)
+    for level in range(len(nodes)):
+        find(entries, values, slots, nodes[level], wanted, found)
+        for case in range(len(wanted)):
+            node, entry = nodes[level, case], found[case]
+            listed, weighted = entry != ABSENT, (entry == ABSENT) & (node != ABSENT)
+            below = chances[level - 1, case] if level else 0.0
+            factor = weights[unsigned(node * weighted)] * weighted + (node == ABSENT)
+            chances[level, case] = probabilities[unsigned(entry * listed)] * listed + factor * below
+
+
+@kernel
+def look_up_deepest(
+    entries: Integers,
+    values: Integers,
+    slots: Integers,
+    probabilities: Floats,
+    weights: Floats,
+    nodes: Integers,
+    wanted: Integers,
+    chances: Floats,
+) -> None:
+    """The last row of `look_up` alone. `chances` come as ones; a case stops once it is listed."""
+    work = np.zeros((3, len(wanted)), dtype=np.int32)
+    asked, found, done = work[0], work[1], work[2]
+    for level in range(len(nodes) - 1, -1, -1):
+        for case in range(len(wanted)):
+            asked[case] = ABSENT if done[case] else nodes[level, case]
+        find(entries, values, slots, asked, wanted, found)
+        for case in range(len(wanted)):
+            node, entry = asked[case], found[case]
+            listed, weighted = entry != ABSENT, (entry == ABSENT) & (node != ABSENT) & (level > 0)
+            factor = weights[unsigned(node * weighted)] * weighted + (node == ABSENT)
+            chances[case] *= probabilities[unsigned(entry * listed)] * listed + factor
+            done[case] |= listed
 
 
 @kernel
@@ -80,12 +149,3 @@ def draw_listed(
             else:
                 high = middle
         drawn[case] = low
-
-
-@kernel
-def find_entries(
-    entries: Integers, values: Integers, nodes: Integers, wanted: Integers, found: Integers
-) -> None:
-    """Fill `found` with the entry of each value in its context, or ABSENT."""
-    for case in range(len(nodes)):
-        found[case] = _find(values, entries[nodes[case]], entries[nodes[case] + 1], wanted[case])

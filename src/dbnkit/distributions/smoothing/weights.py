@@ -12,9 +12,13 @@ _MOMENTUM = 0.85
 _LEAST_WEIGHT = 1e-7
 
 
+def sample_of(count: int) -> slice:
+    """Enough of this many cases to fit weights on."""
+    return slice(0, count, 1 + count // _MOST_CASES)
+
+
 def thinned(chances: Array) -> Array:
-    """Enough of the cases to fit weights on."""
-    return np.ascontiguousarray(chances[:, :: 1 + chances.shape[1] // _MOST_CASES])
+    return np.ascontiguousarray(chances[:, sample_of(chances.shape[1])])
 
 
 def fixed_weights(chances: Array) -> Array:
