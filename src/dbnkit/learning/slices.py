@@ -39,7 +39,7 @@ class Job:
             self.clock.deadline = time.monotonic() + options.time_limit
         self.snapshot = None
         if options.snapshot is not None:
-            self.snapshot = Snapshot(options.snapshot, data, [options])
+            self.snapshot = Snapshot(options.snapshot, data, options)
         self.finished = True
 
     def search(self, name: str, problem: Problem, options: Options) -> Run:

@@ -34,18 +34,7 @@ class Learned(NamedTuple):
 
 
 def learn_structure(data: DataSource, **options: Any) -> Structure:
-    """Learn the arcs, without parameters. The result's `history.search` says how that went.
-
-    `score` and `search` are names, both "auto" by default. `score_settings` and `search_settings`
-    hold their settings, and `ess` is that of "bde". `lags` is how many steps back a parent may
-    lie. `require` and `forbid` list arcs, as "a -> b" or ("a", "b"); `max_parents` limits every
-    family; `knowledge` says more. `hidden` and `hidden_static` map the names of variables that
-    the data lacks to their numbers of states.
-
-    Ctrl-C, or `time_limit` seconds, stops the search with the best structure so far. With a
-    `snapshot` file, the same call carries on from there. One `seed` gives one result, whatever
-    the `workers`.
-    """
+    """The best structure found with these `Options`, and the record of its search."""
     chosen = Options(**options)
     with pooled(chosen.workers) as pool:
         return search_data(as_dataset(data), attrs.evolve(chosen, workers=pool)).structure

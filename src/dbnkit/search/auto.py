@@ -8,23 +8,41 @@ from dbnkit.search.hc import climb
 from dbnkit.search.moves import Walk
 from dbnkit.search.orders import Order
 from dbnkit.search.problem import Problem
+from dbnkit.search.tabu import wander
 from dbnkit.structure.candidates import Graph
 
+SPARE_WORK = 2e8
+"""Cases times candidate parents times variables. A smaller problem is searched harder."""
+MOST_SHAKES = 20
 
-def search(problem: Problem, run: Run, *, patience: int = 3) -> Iterator[Graph]:
-    """Climb, search the orders of the variables, and lastly settle the arcs that are slow to score.
+
+def search(problem: Problem, run: Run, *, patience: int = 2) -> Iterator[Graph]:
+    """Search arcs, then orders of the variables, and lastly the arcs that are slow to score.
 
     The order search ends after `patience` sweeps over the variables that find nothing better.
     """
-    yield from climb(Walk(problem, run.best, frugal=True))
+    yield from wander(Walk(problem, run.best, frugal=True))
     order = Order(problem, run.best, run.rng)
-    best, idle = -float("inf"), 0
+    cases = problem.columns.data.step_count
+    spare = int(SPARE_WORK / (problem.rules.allowed.size * (cases + 5000)))
+    yield from _improve(order, run, patience, breadth=1 + min(spare, 6))
+    for _ in range(min(spare, MOST_SHAKES, problem.size * patience)):
+        order.shake(2 + problem.size // 5)
+        yield from _improve(order, run, patience=1, breadth=min(spare, 6))
+    yield from settle_costly_arcs(problem, run.best)
+
+
+def _improve(order: Order, run: Run, patience: int, breadth: int) -> Iterator[Graph]:
+    problem, idle = order.problem, 0
+    best = order.total
     while idle < patience:
         for variable in run.rng.permutation(problem.size).tolist():
+            order.look_ahead(variable, breadth)
             if order.move(variable) > problem.tolerance:
                 yield order.graph
+        *_, top = climb(Walk(problem, order.graph, frugal=True))
+        yield top
+        order.adopt(top)
         idle = 0 if order.total > best + problem.tolerance else idle + 1
         best = max(best, order.total)
-        yield from climb(Walk(problem, order.graph, frugal=True))
-        order.arrange(order.graph)
-    yield from settle_costly_arcs(problem, run.best)
+    order.adopt(run.best)

@@ -12,6 +12,9 @@ import numpy as np
 from dbnkit.search.problem import Problem
 from dbnkit.structure.candidates import Graph, Parents, toggled
 
+REACH = 4
+"""A variable is moved no further once this many steps have lost since its best place."""
+
 
 class _Family:
     """Parents, with the nodes worth adding or removing, best first, and where each leads."""
@@ -40,7 +43,7 @@ class Order:
         self.problem, self.rng, self.size = problem, rng, problem.size
         self._families: list[dict[Parents, _Family]] = [{} for _ in graph]
         self._fixed = [self._fixed_parents(child, parents) for child, parents in enumerate(graph)]
-        self._roots = [self._family(child, fixed) for child, fixed in enumerate(self._fixed)]
+        self._roots = [[self._family(child, fixed)] for child, fixed in enumerate(self._fixed)]
         self._tied: list[set[int]] = [set(fixed) for fixed in self._fixed]
         for child, fixed in enumerate(self._fixed):
             for parent in fixed:
@@ -83,6 +86,41 @@ class Order:
         self._place(variable, best[self.rng.integers(len(best))])
         return most
 
+    def adopt(self, graph: Graph) -> None:
+        """Take an order that suits the graph, and remember the families that climbing misses."""
+        self.arrange(graph)
+        for child, parents in enumerate(graph):
+            self._offer(child, parents, self._choices[child].value)
+
+    def look_ahead(self, child: int, breadth: int) -> None:
+        """Find families two changes away, such as parents that are of use only together."""
+        problem = self.problem
+        own = self._choices[child].parents
+        for parents in dict.fromkeys([own, *(toggled(own, parent) for parent in own)]):
+            if not set(parents).issuperset(self._fixed[child]):
+                continue
+            gains = problem.gains(child, parents, frugal=True)
+            losing = np.flatnonzero((gains <= problem.tolerance) & (gains > -np.inf))
+            for first in losing[np.argsort(-gains[losing], kind="stable")][:breadth].tolist():
+                between = self._family(child, toggled(parents, first))
+                for second in between.options[:2]:
+                    if second != first and second not in between.parents:
+                        alone = max(0.0, gains[second]) + problem.value(child, parents)
+                        self._offer(child, toggled(between.parents, second), alone)
+
+    def shake(self, count: int) -> None:
+        """Move some variables to places that are not their best."""
+        for variable in self.rng.integers(self.size, size=count).tolist():
+            if stops := [*self._stops(variable, -1), *self._stops(variable, 1)]:
+                self._place(variable, stops[self.rng.integers(len(stops))][1])
+
+    def _offer(self, child: int, parents: Parents, to_beat: float) -> None:
+        if self.problem.value(child, parents) > to_beat + self.problem.tolerance:
+            family = self._family(child, parents)
+            if family not in self._roots[child] and set(parents).issuperset(self._fixed[child]):
+                self._roots[child].append(family)
+                self._settle(child)
+
     def _place(self, variable: int, place: float) -> None:
         if place != self._places[variable]:
             self._places[variable] = place
@@ -95,7 +133,8 @@ class Order:
         places, watchers = self._places, self._watchers[variable]
         home, own = places[variable], self._choices[variable]
         others_gain, stops, tied = 0.0, [], self._tied[variable]
-        while True:
+        leading, idle = 0.0, 0
+        while idle < REACH:
             here = places[variable]
             ahead = [
                 (distance, other)
@@ -110,13 +149,27 @@ class Order:
             if other in own.decisive:
                 own = self._choose(variable)
             gain = others_gain + own.value - self._choices[variable].value
+            if gain < (stops[-1][0] if stops else 0.0) - self.problem.tolerance:
+                idle += 1
+            elif gain > leading:
+                leading, idle = gain, 0
             stops.append((gain, places[variable]))
         places[variable] = home
         return stops
 
     def _choose(self, child: int) -> _Choice:
-        """Climb through the child's families, taking only nodes that come before it."""
-        family, places, decisive = self._roots[child], self._places, set()
+        """The best family reached by climbing from a root, through nodes before the child."""
+        places, decisive = self._places, set()
+        best, place = self._roots[child][0], places[child]
+        for root in self._roots[child]:
+            decisive.update(root.parents)
+            if all(places[parent] < place for parent in root.parents):
+                top = self._climb(child, root, decisive)
+                best = top if top.value > best.value + self.problem.tolerance else best
+        return _Choice(best.value, best.parents, decisive)
+
+    def _climb(self, child: int, family: _Family, decisive: set[int]) -> _Family:
+        places = self._places
         place = places[child]
         while True:
             for node in family.options:
@@ -124,7 +177,7 @@ class Order:
                 if places[node] < place:
                     break
             else:
-                return _Choice(family.value, family.parents, decisive)
+                return family
             if node not in family.following:
                 family.following[node] = self._family(child, toggled(family.parents, node))
             family = family.following[node]

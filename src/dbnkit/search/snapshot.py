@@ -2,11 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from dbnkit.data.dataset import Dataset
 from dbnkit.runtime.errors import DbnkitError
@@ -21,9 +18,9 @@ VERSION = 1
 class Snapshot:
     """The runs of one job, by name, as JSON. It belongs to one dataset and one set of options."""
 
-    def __init__(self, path: PathLike, data: Dataset, options: Iterable[object]) -> None:
+    def __init__(self, path: PathLike, data: Dataset, options: object) -> None:
         self.path = writable_file(path)
-        self.job = _fingerprint(data, options)
+        self.job = _digest(f"{data.digest()} {options!r}")
         self.runs: dict[str, Any] = self._read(self.path) if self.path.exists() else {}
 
     def restore(self, name: str, run: Run) -> None:
@@ -69,11 +66,3 @@ class Snapshot:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
-
-
-def _fingerprint(data: Dataset, options: Iterable[object]) -> str:
-    digest = hashlib.sha256(repr([*data.variables.values(), *options]).encode())
-    for array in (data.offsets, data.groups, *data.columns.values()):
-        if array is not None:
-            digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()

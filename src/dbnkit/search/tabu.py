@@ -10,15 +10,23 @@ from dbnkit.search.moves import Move, Walk
 from dbnkit.search.problem import Problem
 from dbnkit.structure.candidates import Graph
 
+TENURE, PATIENCE = 30, 100
 
-def search(problem: Problem, run: Run, *, tenure: int = 30, patience: int = 100) -> Iterator[Graph]:
+
+def search(
+    problem: Problem, run: Run, *, tenure: int = TENURE, patience: int = PATIENCE
+) -> Iterator[Graph]:
     """Climb, then go on downhill without touching the arcs of the last `tenure` moves.
 
     It ends after `patience` moves that find nothing better.
     """
     if tenure < 1 or patience < 0:
         raise DbnkitError("Tabu search needs a tenure of at least 1 and a patience of at least 0.")
-    walk = Walk(problem, run.best)
+    yield from wander(Walk(problem, run.best), tenure, patience)
+
+
+def wander(walk: Walk, tenure: int = TENURE, patience: int = PATIENCE) -> Iterator[Graph]:
+    problem = walk.problem
     yield from climb(walk)
     # A small network has few arcs to bar.
     recent: deque[Move] = deque(maxlen=min(tenure, problem.size))
