@@ -13,12 +13,16 @@ from dbnkit.distributions.base import Prior
 from dbnkit.distributions.input import Input
 from dbnkit.distributions.smoothing.cache import cache_column
 from dbnkit.distributions.sparse import Deterministic, SparseTable
+from dbnkit.distributions.switching import Switching
 from dbnkit.distributions.table import Table
+from dbnkit.distributions.tree import Tree
 from dbnkit.formats.arpa import read_arpa, write_arpa
+from dbnkit.language.learn import learn_language_model
 from dbnkit.network.network import Network
 
 WORDS = {"pets": ["cat", "dog", "fish"], "cars": ["van", "road", "fuel"]}
 KINDS = ["unigram", "trigram", "witten-bell", "arpa", "context", "rich", "tagged", "table", "hmm"]
+KINDS += ["tree", "switching"]
 
 
 def make_calls(count, seed):
@@ -96,6 +100,17 @@ def models(tmp_path_factory):
                 initial=first_word,
             )
         },
+        "switching": context
+        | {
+            "word": Switching(
+                {
+                    "cars": Table(rows(size, size), parents=["word[-1]"], states=vocabulary),
+                    "pets": Table(rows(size), states=vocabulary),
+                },
+                by="topic",
+                initial=first_word,
+            )
+        },
         "hmm": context
         | {
             "tag": Table(
@@ -114,7 +129,9 @@ def models(tmp_path_factory):
         )
     path = tmp_path_factory.mktemp("models") / "trigram.arpa"
     write_arpa(networks["trigram"], path)
-    return networks | {"arpa": read_arpa(path)}
+    tree = learn_language_model(data.select(["word", *context]), score="mdl-local", workers=1)
+    assert isinstance(tree["word"], Tree)
+    return networks | {"arpa": read_arpa(path), "tree": tree}
 
 
 @pytest.fixture(params=KINDS)

@@ -17,7 +17,7 @@ from dbnkit.distributions.table import Table
 from dbnkit.language import context, hypotheses
 from dbnkit.language.context import constant_in_groups, context_posteriors, word_log_probs
 from dbnkit.language.evaluation import evaluate_text
-from dbnkit.language.prior import context_prior
+from dbnkit.language.prior import ContextPrior
 from dbnkit.network.network import Network
 from dbnkit.runtime.errors import DbnkitError
 
@@ -140,7 +140,7 @@ def test_the_prior_is_the_enumerated_conditional(seed, codes):
     for code in codes:
         joint = joint[code] if code >= 0 else joint.sum(axis=0)
     known = {name: np.array([code]) for name, code in zip("ace", codes, strict=True)}
-    assert context_prior(network, ["d", "b"], known, 1)[0] == pytest.approx(
+    assert ContextPrior(network)(["d", "b"], known, 1)[0] == pytest.approx(
         joint.ravel() / joint.sum()
     )
 

@@ -116,5 +116,7 @@ def test_what_cannot_be_derived_is_named(calls):
         learn_language_model(read(frame, text="text"), derive=["class"])
     with pytest.raises(DbnkitError, match="needs the name 'cache'"):
         learn_language_model(read(frame.rename({"act": "cache"}), text="text"), derive=["cache"])
+    with pytest.raises(DbnkitError, match="Only the score 'auto'"):
+        learn_language_model(read(frame, text="text"), derive=["cache"], score="bic")
     with pytest.raises(DbnkitError, match="--text"):
         learn_language_model(frame, derive=["cache"])

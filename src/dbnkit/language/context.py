@@ -13,7 +13,7 @@ from dbnkit.language.corpus import conform_text
 from dbnkit.language.hypotheses import BEAM, sums_factors_exactly
 from dbnkit.language.mixing import mix
 from dbnkit.language.passage import Passage
-from dbnkit.language.prior import combinations, context_prior, distinct_rows
+from dbnkit.language.prior import combinations, distinct_rows
 from dbnkit.language.word_model import MOST_COMBINATIONS, WordModel
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats, Integers, Mask
@@ -167,7 +167,7 @@ class _Query:
             return self._summed(passage, later, room)
         network, lasting = self.model.network, bool(later)
         known = {n: c for n, c in passage.context.items() if not lasting or n in network.per_group}
-        beliefs = context_prior(network, names, known, len(passage))
+        beliefs = self.model.prior(names, known, len(passage))
         carried = _continues(passage, known) if lasting else np.zeros(len(passage), dtype=bool)
 
         grid = combinations(network, names)
@@ -199,7 +199,7 @@ class _Query:
         belief: Floats = (codes[:, None] == np.arange(self.model.size(name))).astype(float)
         if len(unknown := np.flatnonzero(codes < 0)):
             known = {other: column[unknown] for other, column in passage.context.items()}
-            belief[unknown] = context_prior(self.model.network, [name], known, len(unknown))
+            belief[unknown] = self.model.prior([name], known, len(unknown))
         return belief
 
     def _blank(self, passage: Passage) -> _Answer:

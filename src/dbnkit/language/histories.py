@@ -6,7 +6,7 @@ import numpy as np
 from dbnkit.data.variable import MISSING, START, UNSEEN, WORD
 from dbnkit.distributions.smoothing.component import Recall
 from dbnkit.language.hypotheses import Hypotheses
-from dbnkit.language.prior import combinations, context_prior
+from dbnkit.language.prior import combinations
 from dbnkit.language.word_model import Given, WordModel
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats, Integers
@@ -50,7 +50,7 @@ def _start(model: WordModel, given: Given | None) -> Hypotheses:
     codes = dict.fromkeys(model.contexts, MISSING) | model.encode_context(given)
     summed = model.to_sum([name for name, code in codes.items() if code < 0], room=1)
     known = {name: np.array([code]) for name, code in codes.items()}
-    [weights] = context_prior(model.network, summed, known, 1)
+    [weights] = model.prior(summed, known, 1)
     grid = combinations(model.network, summed)[weights > 0]
     context = {name: np.repeat(code, len(grid)) for name, code in known.items()}
     context |= dict(zip(summed, grid.T, strict=True))

@@ -43,6 +43,10 @@ def learn_language_model(
     """
     data = as_dataset(data)
     derive = _checked(derive, data)
+    if "cache" in derive and options.get("score", "auto") != "auto":
+        raise DbnkitError(
+            "Only the score 'auto' can tell what a cache is worth. Leave out one of them."
+        )
     inputs: dict[str, Distribution] = {
         name: _given_word(data, name)
         for name, variable in data.variables.items()

@@ -1,10 +1,11 @@
 """What a sentence's known context says of its unknown context, before any word is heard."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from dbnkit.data.variable import MISSING
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError, listing
@@ -20,19 +21,37 @@ def combinations(network: Network, names: Sequence[str]) -> Integers:
     return np.indices(sizes, dtype=np.int32).reshape(len(sizes), math.prod(sizes)).T
 
 
-def context_prior(
-    network: Network, wanted: Sequence[str], known: Mapping[str, Array], count: int
-) -> Floats:
-    """For each of `count` cases, the probability of each of the `combinations` of `wanted`.
+class ContextPrior:
+    """Inference among a network's static variables. The same question is worked out once."""
 
-    `known` holds codes of static variables; negative ones, and all other variables, are summed
-    out. Known values that the network holds to be impossible are left out of account.
-    """
-    if not wanted:
-        return np.ones((count, 1))
-    names = [name for name in known if name not in wanted]
-    codes = np.array([known[name] for name in names], dtype=np.int32).reshape(-1, count).T
-    rows, row_of_case = distinct_rows(np.maximum(codes, -1))
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._answers: dict[tuple[object, ...], Floats] = {}
+        self._cells = 0
+
+    def __call__(self, wanted: Sequence[str], known: Mapping[str, Array], count: int) -> Floats:
+        """For each of `count` cases, the probability of each of the `combinations` of `wanted`.
+
+        `known` holds codes; negative ones, and all other variables, are summed out. Known values
+        that the network holds to be impossible are left out of account.
+        """
+        if not wanted:
+            return np.ones((count, 1))
+        linked = _families_that_matter(self._network, wanted, {}, also=known)
+        names = [name for name in known if name in linked and name not in wanted]
+        codes = np.array([known[name] for name in names], dtype=np.int32).reshape(-1, count).T
+        rows, row_of_case = distinct_rows(np.maximum(codes, MISSING))
+        question = (tuple(wanted), tuple(names), rows.tobytes())
+        answer = self._answers.get(question)
+        if answer is None:
+            answer = _conditional(self._network, wanted, names, rows)
+            if self._cells + answer.size <= _CELLS_AT_ONCE:
+                self._answers[question] = answer
+                self._cells += answer.size
+        return answer[row_of_case]
+
+
+def _conditional(network: Network, wanted: Sequence[str], names: list[str], rows: Array) -> Floats:
     patterns, pattern_of_row = distinct_rows(rows >= 0)
     joint = np.empty((len(rows), len(combinations(network, wanted))))
     for index, pattern in enumerate(patterns):
@@ -41,7 +60,8 @@ def context_prior(
         joint[alike] = _eliminate(network, wanted, evidence, int(alike.sum()))
     if (impossible := ~joint.any(axis=1)).any():
         joint[impossible] = _eliminate(network, wanted, {}, 1)
-    return (joint / joint.sum(axis=1, keepdims=True))[row_of_case]  # type: ignore[no-any-return]
+    joint /= joint.sum(axis=1, keepdims=True)
+    return joint
 
 
 def distinct_rows(rows: Array) -> tuple[Array, Integers]:
@@ -80,11 +100,14 @@ def _eliminate(
 
 
 def _families_that_matter(
-    network: Network, wanted: Sequence[str], evidence: Mapping[str, Array]
+    network: Network, wanted: Sequence[str], evidence: Collection[str], also: Collection[str] = ()
 ) -> dict[str, list[str]]:
-    """The unknown members of each family that unknown variables link to the wanted ones."""
+    """The unknown members of each family that unknown variables link to the wanted ones.
+
+    Only the ancestors of the variables named here count: any other sums to one.
+    """
     unknown: dict[str, list[str]] = {}
-    waiting = [*wanted, *evidence]
+    waiting = [*wanted, *evidence, *also]
     while waiting:
         if (child := waiting.pop()) not in unknown:
             parents = [node.name for node in network[child].parents]

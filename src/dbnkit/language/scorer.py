@@ -13,7 +13,7 @@ from dbnkit.distributions.smoothing.cache import CACHE, WINDOW
 from dbnkit.distributions.smoothing.component import Recall
 from dbnkit.distributions.smoothing.path import FittedPath
 from dbnkit.language.hypotheses import Hypotheses
-from dbnkit.language.prior import combinations, context_prior, distinct_rows
+from dbnkit.language.prior import combinations, distinct_rows
 from dbnkit.language.word_model import MOST_COMBINATIONS, Given, WordModel, is_plain_ngram
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats
@@ -73,7 +73,7 @@ class Scorer:
 
         if after is None:
             evidence = [name for name in known if name in network.per_group]
-            known, weights = _spread(network, known, np.ones(1), summed, evidence)
+            known, weights = _spread(model, known, np.ones(1), summed, evidence)
         else:
             earlier = np.array(after.memories).reshape(len(after.memories), -1)
             rows, which = distinct_rows(earlier[:, list(map(model.contexts.index, lasting))])
@@ -81,7 +81,7 @@ class Scorer:
             known = {name: np.repeat(codes, len(rows)) for name, codes in known.items()}
             known |= dict(zip(lasting, rows.T, strict=True))
         brief = model.to_sum(set(lacking) - set(lasting), room)
-        known, weights = _spread(network, known, weights, brief, list(known))
+        known, weights = _spread(model, known, weights, brief, list(known))
 
         sentences = np.zeros(len(weights), dtype=np.int64)
         hypotheses = Hypotheses.at_start(model, sentences, np.log(weights), known)
@@ -161,18 +161,18 @@ class Scorer:
 
 
 def _spread(
-    network: Network,
+    model: WordModel,
     known: Mapping[str, Array],
     weights: Floats,
     names: Sequence[str],
     evidence: Sequence[str],
 ) -> tuple[dict[str, Array], Floats]:
     """Share each case's weight out among the values that `names` may have in it."""
-    prior = context_prior(network, names, {n: known[n] for n in evidence}, len(weights))
+    prior = model.prior(names, {n: known[n] for n in evidence}, len(weights))
     joint = weights[:, None] * prior
     case, value = np.nonzero(joint)
     spread = {name: codes[case] for name, codes in known.items()}
-    spread |= dict(zip(names, combinations(network, names)[value].T, strict=True))
+    spread |= dict(zip(names, combinations(model.network, names)[value].T, strict=True))
     return spread, joint[case, value] / joint.sum()
 
 

@@ -13,6 +13,7 @@ from dbnkit.distributions.base import Distribution
 from dbnkit.distributions.smoothing.cache import CACHE
 from dbnkit.distributions.smoothing.component import Recall
 from dbnkit.distributions.sparse import Deterministic
+from dbnkit.language.prior import ContextPrior
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats, Integers, Mask
 from dbnkit.runtime.errors import DbnkitError, listing, unknown_name
@@ -67,6 +68,10 @@ class WordModel:
         """That of `<unk>`, or UNSEEN if the model is hand-written and has no such word."""
         labels = self.network.variable(WORD).labels
         return labels.index(UNKNOWN_WORD) if UNKNOWN_WORD in labels else UNSEEN
+
+    @cached_property
+    def prior(self) -> ContextPrior:
+        return ContextPrior(self.network)
 
     @cached_property
     def derived(self) -> Mapping[str, Integers]:
