@@ -34,7 +34,7 @@ class IndependenceTests:
         self._dimensions = np.array([0 if each.discrete else each.dimensions for each in variables])
 
     def log_p_values(self, variable: int, others: Integers, sets: Sequence[Parents]) -> Floats:
-        """For each set (row) of one size, that of the variable's independence of each of the `others`.
+        """For each set (row), all of one size, that of independence from each of the `others`.
 
         It is minus infinity where nothing is tested: for a member of the set, and where several
         members together determine one of the two, which is then their effect and no mere copy.

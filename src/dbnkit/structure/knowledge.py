@@ -148,7 +148,8 @@ class Knowledge:
         if word != candidates.word and not self.word_causes_context:
             for name in candidates.names:
                 if name != word:
-                    yield (f"{word}{ANY_LAG}", name), "the word is no parent of its context"
+                    for node in (node for node in candidates.nodes if node.name == word):
+                        yield (str(node), name), "the word is no parent of its context"
 
     def _check_numbers(self) -> None:
         shares = {f"The belief in {_spelled(arc)}": p for arc, p in self.beliefs.items()}

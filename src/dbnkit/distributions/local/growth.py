@@ -104,17 +104,21 @@ def grow(cells: Cells, sizes: Sequence[int], states: int, form: Form) -> Grown:
 
 def _grow_tree(cells: Cells, untested: dict[int, int], code: Code) -> Grown:
     """Split greedily, then keep a split only if its whole subtree pays."""
-    leaf = Grown(BIT + code_leaf(*merge_cells(*cells[1:], code.slots), code)[0], None)
+    # Only a node that could test a parent has to say whether it does.
+    flag, flag_below = BIT * bool(untested), BIT * (len(untested) > 1)
+    leaf = Grown(flag + code_leaf(*merge_cells(*cells[1:], code.slots), code)[0], None)
     if not untested or leaf.length < 2 * code.price or len(cells.values) < 2:
         return leaf
     divisions = {
-        parent: _divide(cells, _narrow(cells.contexts[parent], size), BIT + math.log(size), code)
+        parent: _divide(
+            cells, _narrow(cells.contexts[parent], size), flag_below + math.log(size), code
+        )
         for parent, size in untested.items()
     }
     parent = min(divisions, key=lambda parent: divisions[parent].length)
     division = divisions[parent]
     naming = math.log(untested[parent])
-    length = BIT + math.log(len(untested)) + naming
+    length = flag + math.log(len(untested)) + naming
     # Looking past a split that does not pay finds parents that matter only jointly.
     if code.sparse and length + division.length >= leaf.length:
         return leaf
