@@ -106,6 +106,15 @@ def test_a_bare_structure_recovers_planted_tables():
     assert fitted["x"].cells[order] == pytest.approx(truth["x"].cells, abs=0.05)
 
 
+def test_a_bare_structure_tells_two_chains_apart():
+    other = Table([[0.7, 0.3], [0.2, 0.8]], parents="other[-1]", initial=[0.5, 0.5])
+    x = Gaussian([[0, 15], [6, 3], [12, 9]], 0.3, parents=["state", "other"])
+    truth = Network({"state": random_hmm(0)["state"], "other": other, "x": x})
+    data = sample_dataset(truth, 20, length=100).select("x")
+    fitted = fit(truth.structure, data, states={"state": 3, "other": 2})
+    assert log_likelihood(fitted, data) > log_likelihood(truth, data)
+
+
 def test_a_few_labels_say_which_state_is_which():
     truth = hmm(Gaussian([4, 0, 2], 0.3, parents="state"))
     data = sample_dataset(truth, 10, length=200)

@@ -71,6 +71,15 @@ def test_the_word_of_a_text_backs_off_over_a_vocabulary_made_by_min_count():
     assert network.history.notes
 
 
+def test_a_missing_context_backs_off():
+    frame = pl.DataFrame({"text": ["a b a", "a b", "b a", "b"], "topic": ["x", "y", "x", None]})
+    structure = Structure({"topic": [], "word": ["word[-1]", "topic"]})
+    network = fit(structure, frame, layout=Layout(text="text"), tolerance=1e-12)
+    assert network["topic"].cells == pytest.approx([2 / 3, 1 / 3], abs=1e-5)
+    with pytest.raises(DbnkitError, match="made by counting"):
+        fit(network, frame.drop("topic"))
+
+
 def test_tied_tables_pool_their_counts_and_a_frozen_one_stays():
     data = Dataset.from_arrays({"a": [0, 0, 0, 1], "b": [0, 1, 0, 0], "c": [1, 0, 1, 1]})
     blank = Network({"a": Table(tie="coin"), "b": Table(tie="coin"), "c": Table([0.6, 0.4])})

@@ -67,6 +67,16 @@ def test_sequences_have_the_lengths_asked_for_and_a_seed_fixes_them():
     assert np.array_equal(data.columns["b"], again.columns["b"])
 
 
+def test_one_long_sequence_follows_its_tables():
+    network = second_order(0)
+    data = sample_dataset(network, 1, length=100_000, given={"kind": 1})
+    a, b = data.columns["a"], data.columns["b"]
+    counts = np.zeros((2, 2, 2))
+    np.add.at(counts, (a[:-2], b[1:-1], a[2:]), 1)
+    shares = counts / counts.sum(axis=-1, keepdims=True)
+    assert shares == pytest.approx(network["a"].cells[:, :, 1], abs=0.02)
+
+
 def test_sentences_run_until_their_end_and_keep_their_context():
     words = ["<unk>", "</s>", "cat", "dog"]
     rows = np.broadcast_to([[0, 0.2, 0.8, 0], [0, 0.5, 0, 0.5]], (4, 2, 4))

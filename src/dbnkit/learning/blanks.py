@@ -13,6 +13,7 @@ from dbnkit.data.variable import WORD, Label, Variable, as_states
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Discrete, Distribution, chained
 from dbnkit.distributions.gaussian import Gaussian
+from dbnkit.distributions.smoothing.cache import CACHE
 from dbnkit.distributions.switching import Switching
 from dbnkit.distributions.table import Table
 from dbnkit.distributions.undecided import Undecided
@@ -62,7 +63,7 @@ def settle(network: Network, source: DataSource, layout: Layout | None) -> tuple
             source = typed
         decided = {name: _decided(network, name, typed) for name in undecided}
         network = network.with_distributions(decided)
-    data = conform(source, network.variables, layout)
+    data = conform(source, network.variables, layout, unseen={CACHE: "back-off"})
     chains = {name: with_initial_chain(network[name]) for name in network}
     return attrs.evolve(network, distributions=chains, layout=data.layout), data
 

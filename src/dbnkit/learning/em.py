@@ -47,6 +47,7 @@ class Task:
 def iterate(task: Task, engine: Engine, network: Network, record: FitRecord) -> Iterator[Iteration]:
     """Iterations that follow those of `record`, until they converge or reach the cap."""
     data, schedule = task.data, task.schedule
+    trainable = {place.name for place in task.free}
     while not record.converged and len(record.log_likelihood) < schedule.iterations:
         expected = engine.expect(network, hard=schedule.viterbi, workers=task.workers)
         possible = expected.log_likelihoods > -np.inf
@@ -64,7 +65,7 @@ def iterate(task: Task, engine: Engine, network: Network, record: FitRecord) -> 
         for name in network:
             if name in engine.incomplete:
                 statistics |= by_place(network, name, expected.statistics[name])
-            elif any(place.name == name for place in task.free):
+            elif name in trainable:
                 usable = only(data, np.flatnonzero(possible))
                 statistics |= complete_statistics(network, usable, name)
         network = maximise(network, statistics, task.free, task.prior)

@@ -1,10 +1,13 @@
 """Guessing hidden values by clustering what is observed below them."""
 
+import math
+
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import MISSING
 from dbnkit.distributions.table import Table
+from dbnkit.learning.clustering import factorised, k_means, means
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.structure.node import Node
@@ -13,7 +16,7 @@ from dbnkit.structure.structure import topological_order
 # States that persist show more clearly in a moving average. The guesses take these in turn.
 WINDOWS = (1, 5, 1, 15, 1, 3, 1, 41)
 MOST_LABEL_FEATURES = 32
-LLOYD_ROUNDS = 8
+MOST_JOINT_STATES = 32
 
 
 def guess(
@@ -31,8 +34,12 @@ def guess(
     """
     settled = [name for name in known.variables if name not in hidden]
     seen = list(settled)
+    chains = _sibling_chains(network, seen, [name for name in hidden if name not in known.columns])
+    if chains and turn % 3 == 0:
+        drawn = _with_chains(network, drawn, chains, seen, rng)
+        settled += chains
     for name in topological_order(network.structure.parents):
-        if name not in hidden:
+        if name in settled or name not in hidden:
             continue
         children = [child for child in seen if _depends(network, child, name, hidden)]
         if children and (_unconstrained(network, name) or turn % 4 > 1):
@@ -42,6 +49,32 @@ def guess(
                 drawn.variables[name], codes.astype(drawn.columns[name].dtype)
             )
         settled.append(name)
+    return drawn
+
+
+def _sibling_chains(network: Network, seen: list[str], hidden: list[str]) -> list[str]:
+    """Hidden chains that share an observed child, if they have few enough joint states."""
+    free = [
+        name
+        for name in hidden
+        if Node(name, 1) in network[name].parents and _unconstrained(network, name)
+    ]
+    families = [[name for name in free if Node(name) in network[child].parents] for child in seen]
+    chains = max(families, key=len, default=[])
+    joint = math.prod(network.variables[name].size for name in chains)
+    return chains if len(chains) > 1 and joint <= MOST_JOINT_STATES else []
+
+
+def _with_chains(
+    network: Network, drawn: Dataset, chains: list[str], seen: list[str], rng: np.random.Generator
+) -> Dataset:
+    """Cluster the chains' joint state, and then share it out among them."""
+    children = [child for child in seen if set(map(Node, chains)) & set(network[child].parents)]
+    features = _features(network, drawn, children, seen, rng)
+    sizes = [network.variables[name].size for name in chains]
+    clusters = k_means(features, math.prod(sizes), np.full(len(features), MISSING), rng)
+    for name, codes in zip(chains, factorised(clusters, sizes, rng), strict=True):
+        drawn = drawn.with_column(drawn.variables[name], codes.astype(drawn.columns[name].dtype))
     return drawn
 
 
@@ -68,10 +101,10 @@ def _clustered(
 ) -> Integers:
     variable = network.variables[name]
     direct = [child for child in children if Node(name) in network[child].parents] or children
-    others = {child: [n for n in network[child].parents if n.name in settled] for child in direct}
-    features = np.hstack([_unexplained(drawn, child, others[child], rng) for child in direct])
+    features = _features(network, drawn, direct, settled, rng)
     # A mixture's components are found separately for each state of its own parents.
-    within = [n for n in network[name].parents if any(n in nodes for nodes in others.values())]
+    beside = {node for child in direct for node in network[child].parents if node.name in settled}
+    within = [node for node in network[name].parents if node in beside]
     groups = _groups(drawn, within)
     if variable.static:
         features = np.add.reduceat(features, drawn.offsets[:-1]) / drawn.lengths[:, None]
@@ -83,6 +116,17 @@ def _clustered(
     for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         codes[members] = k_means(features[members], variable.size, codes[members], rng)
     return codes
+
+
+def _features(
+    network: Network,
+    data: Dataset,
+    children: list[str],
+    settled: list[str],
+    rng: np.random.Generator,
+) -> Floats:
+    others = {child: [n for n in network[child].parents if n.name in settled] for child in children}
+    return np.hstack([_unexplained(data, child, nodes, rng) for child, nodes in others.items()])
 
 
 def _groups(data: Dataset, nodes: list[Node]) -> Integers:
@@ -105,7 +149,7 @@ def _unexplained(data: Dataset, child: str, others: list[Node], rng: np.random.G
     else:
         features = _standardised(column)
     groups = _groups(data, others)
-    features = features - _means(features, groups, int(groups.max()) + 1)[groups]
+    features = features - means(features, groups, int(groups.max()) + 1)[groups]
     if inputs := [
         _standardised(data.aligned(n)) for n in others if not data.variables[n.name].discrete
     ]:
@@ -123,38 +167,3 @@ def _moving_average(features: Floats, window: int) -> Floats:
     padded = np.pad(features, ((window // 2 + 1, window // 2), (0, 0)), mode="edge")
     running = np.cumsum(padded, axis=0)
     return np.asarray((running[window:] - running[:-window]) / window)
-
-
-def _means(points: Floats, groups: Integers, count: int) -> Floats:
-    sums = np.column_stack([np.bincount(groups, column, count) for column in points.T])
-    return np.asarray(sums / np.maximum(np.bincount(groups, minlength=count), 1)[:, None])
-
-
-def k_means(points: Floats, count: int, labels: Integers, rng: np.random.Generator) -> Integers:
-    """A cluster for each point. Those whose label is not MISSING keep it."""
-    given = labels != MISSING
-    centres = _means(points[given], labels[given], count)
-    placed = np.bincount(labels[given], minlength=count) > 0
-    lengths = np.square(points).sum(axis=1)
-
-    def distances(to: Floats) -> Floats:
-        return np.maximum(lengths + (np.square(to).sum(axis=1)[:, None] - 2 * to @ points.T), 0)
-
-    # Greedy k-means++: of a few far points, each new centre is the one that helps most.
-    nearest = distances(centres[placed]).min(axis=0, initial=4 * lengths.max() + 1)
-    for cluster in np.flatnonzero(~placed):
-        if nearest.max() <= 1e-12 * lengths.max():
-            break
-        tried = points[rng.choice(len(points), 4, p=nearest / nearest.sum())]
-        after = np.minimum(distances(tried), nearest)
-        best = after.sum(axis=1).argmin()
-        centres[cluster], nearest, placed[cluster] = tried[best], after[best], True
-    for _ in range(LLOYD_ROUNDS):
-        used = np.flatnonzero(placed)
-        closeness = points @ centres[used].T - np.square(centres[used]).sum(axis=1) / 2
-        clusters = np.where(given, labels, used[closeness.argmax(axis=1)])
-        centres, placed = (
-            _means(points, clusters, count),
-            np.bincount(clusters, minlength=count) > 0,
-        )
-    return clusters

@@ -19,7 +19,8 @@ from dbnkit.runtime.progress import stage
 from dbnkit.structure.history import FitRecord
 
 DEFAULT_STARTS = 8
-ROUND_ITERATIONS = 10
+# Each round drops the worse half of the starts, and is twice as long as the one before.
+FIRST_ROUND = 10
 TRIAL_STEPS = 30_000
 # The share of a guess's counts that is spread evenly, so that EM can still undo the guess.
 DOUBT = 0.1
@@ -45,8 +46,10 @@ def best_start(network: Network, task: Task, blank: frozenset[Place]) -> Network
             starts.append(_estimated(network, data, blank if guessed else task.free, task))
             advance(1)
         engine = Engine(network, task.data, beam=schedule.beam)
+        iterations = FIRST_ROUND
         while len(starts) > 1:
-            trials = [_trial(task, engine, start) for start in starts]
+            trials = [_trial(task, engine, start, iterations) for start in starts]
+            iterations *= 2
             trials.sort(key=lambda trial: -trial[0])
             starts = [start for _, start in trials[: (len(trials) + 1) // 2]]
             advance(len(trials))
@@ -108,8 +111,8 @@ def _estimated(network: Network, data: Dataset, places: frozenset[Place], task: 
     return maximise(network, statistics, places, task.prior)
 
 
-def _trial(task: Task, engine: Engine, start: Network) -> tuple[float, Network]:
-    iterations = min(ROUND_ITERATIONS, task.schedule.iterations)
+def _trial(task: Task, engine: Engine, start: Network, iterations: int) -> tuple[float, Network]:
+    iterations = min(iterations, task.schedule.iterations)
     short = attrs.evolve(task, schedule=attrs.evolve(task.schedule, iterations=iterations))
     *_, last = iterate(short, engine, start, FitRecord(log_likelihood=(), converged=False))
     return last.record.objective[-1], last.network

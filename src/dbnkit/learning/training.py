@@ -42,6 +42,11 @@ def train(
     names = [name for name in core if name not in fitted]
     data = task.data.select(name for name in core if name in task.data.variables)
     free = frozenset(place for place in task.free if place.name in names)
+    if lacking := sorted({place.name for place in free if network[place.name].backs_off}):
+        raise DbnkitError(
+            f"The back-off distribution of {listing(lacking)} is made by counting, so the data "
+            "must hold that variable and its parents. Add the columns, freeze it, or use a table."
+        )
     task = attrs.evolve(task, data=data, free=free)
     if not record.log_likelihood:
         core = best_start(core, task, blank & free)
@@ -54,7 +59,7 @@ def train(
             report(whole, last.record)
             advance(1)
     if last is None:
-        return np.arange(data.sequence_count)
+        return np.flatnonzero(engine.log_likelihoods(core, task.workers) > -np.inf)
     _warn_of_starved_states(last, [name for name in names if name not in data.variables])
     _warn_of_collapse(last)
     return np.flatnonzero(last.possible)
@@ -63,11 +68,6 @@ def train(
 def _core(network: Network, fitted: Collection[str]) -> Network:
     """The network without the `fitted` variables, save as inputs to the others."""
     kept = {name: network[name] for name in network if name not in fitted}
-    if lacking := [name for name, each in kept.items() if each.backs_off and each.blank]:
-        raise DbnkitError(
-            f"The back-off distribution of {listing(lacking)} is made by counting, so the data "
-            "must hold that variable and its parents. Add the columns, or use a table."
-        )
     stages = [stage.distribution for each in kept.values() for stage in each.stages()]
     for name in dict.fromkeys(node.name for each in stages for node in each.parents):
         if name not in kept:

@@ -4,7 +4,8 @@ Drawing the variables one by one moves through layers of joint assignments. Weig
 the last layer say how likely each move is to end well, so no draw is ever rejected.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from bisect import bisect
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ Frontier = dict[Node, Integers]
 """The joint assignments that can occur, of the nodes that are still needed."""
 
 MAX_MOVES = MAX_COMPILED_ARCS // 10
+FEW_SEQUENCES = 30
 
 
 class Layer(NamedTuple):
@@ -64,20 +66,62 @@ def draw_conditioned(
             layer = layers[last[name]]
             weights = layer.log_weight + np.log(network.final[name])[layer.value]
             layers[last[name]] = layer._replace(log_weight=weights)
+    distinct = {id(layer): layer for layer in layers}
+    if count <= FEW_SEQUENCES and all(map(_is_even, distinct.values())):
+        values = _draw_ahead(layers, distinct, count, rng)
+    elif (found := _draw_with_hindsight(layers, count, rng)) is not None:
+        values = found
+    else:
+        return None
+    owners = np.array([layer.name for layer in layers], dtype=object)
+    return {name: values[:, owners == name] for name in names}
+
+
+def _is_even(layer: Layer) -> bool:
+    """Whether it does not matter, to what follows, from where one enters the layer."""
+    sums = _log_sums(layer.log_weight, layer.starts)
+    return bool(sums.size and np.isfinite(sums).all() and np.ptp(sums) < 1e-12)
+
+
+def _draw_ahead(
+    layers: list[Layer], distinct: Mapping[int, Layer], count: int, rng: np.random.Generator
+) -> Integers:
+    """A value for each sequence and layer. One draw at a time is quickest with plain lists."""
+    lists = {
+        key: (
+            Urns.of(np.exp(layer.log_weight), layer.starts).bounds.tolist(),
+            layer.starts.tolist(),
+            layer.target.tolist(),
+            layer.value.tolist(),
+        )
+        for key, layer in distinct.items()
+    }
+    route, values = [lists[id(layer)] for layer in layers], []
+    for chances in rng.random((count, len(layers))):
+        at = 0
+        for (bounds, starts, target, value), chance in zip(route, chances.tolist(), strict=True):
+            move = bisect(bounds, at + chance, starts[at], starts[at + 1] - 1)
+            values.append(value[move])
+            at = target[move]
+    return np.reshape(values, (count, -1))
+
+
+def _draw_with_hindsight(
+    layers: list[Layer], count: int, rng: np.random.Generator
+) -> Integers | None:
     prospects = [np.zeros(1 + layers[-1].target.max(initial=0))]
     for layer in reversed(layers):
         prospects.append(_log_sums(layer.log_weight + prospects[-1][layer.target], layer.starts))
     if prospects[-1][0] == -np.inf:
         return None
-    drawn: dict[str, list[Integers]] = {name: [] for name in names}
-    at = np.zeros(count, dtype=np.int64)
+    values, at = [], np.zeros(count, dtype=np.int64)
     for layer in layers:
         here = np.nan_to_num(prospects.pop(), neginf=0).repeat(np.diff(layer.starts))
         weights = np.exp(layer.log_weight + prospects[-1][layer.target] - here)
         move = Urns.of(weights, layer.starts).draw(at, rng)
-        drawn[layer.name].append(layer.value[move])
+        values.append(layer.value[move].astype(np.int32))
         at = layer.target[move]
-    return {name: np.column_stack(values) for name, values in drawn.items()}
+    return np.column_stack(values)
 
 
 def _log_sums(terms: Floats, starts: Integers) -> Floats:
@@ -100,21 +144,19 @@ def _layers(
     }
     settled = max((next(network[name].stages()).first for name in temporal), default=0)
     frontier: Frontier = {}
-    layers: list[Layer] = []
-    repeats = False
+    key: Hashable = None
+    steps: dict[Hashable, tuple[list[Layer], Frontier, Hashable]] = {}
     for position in range(length if temporal else 1):
-        if not repeats:
+        if key not in steps:
             families = {
                 name: network[name].at(position) for name in (temporal if position else names)
             }
             layers, after = _step(network, families, frontier, lasting, evidence)
-            repeats = position >= max(settled, 1) and _same(frontier, after)
-            frontier = after
+            # Once the initial distributions are past, a frontier always leads to the same layers.
+            content = tuple((node, column.tobytes()) for node, column in after.items())
+            steps[key] = layers, after, content if position + 1 >= settled else position
+        layers, frontier, key = steps[key]
         yield from layers
-
-
-def _same(one: Frontier, other: Frontier) -> bool:
-    return list(one) == list(other) and all(np.array_equal(one[n], other[n]) for n in one)
 
 
 def _step(

@@ -1,5 +1,6 @@
 """Drawing rows, sequences and sentences from a network."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from dbnkit.data.variable import MISSING, SENTENCE_END, START, WORD, Variable, c
 from dbnkit.distributions.input import Input
 from dbnkit.distributions.sparse import SparseTable
 from dbnkit.distributions.switching import empty_column
-from dbnkit.network.conditioning import draw_conditioned, with_ancestors
+from dbnkit.network.conditioning import FEW_SEQUENCES, draw_conditioned, with_ancestors
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats, Integers, Mask
 from dbnkit.runtime.errors import DbnkitError, counted, listing, unknown_name
@@ -27,6 +28,8 @@ DEFAULT_LENGTH = 100
 # A sequence that runs this long without reaching its natural end is taken never to reach it.
 MAX_NATURAL_LENGTH = 100_000
 MAX_SAMPLED_STEPS = 1_000_000_000
+LONG_SEQUENCE = 1_000
+FEW_MOVES = 1_000_000
 
 Columns = dict[str, Array]
 
@@ -149,11 +152,29 @@ def _fixed_columns(
         constrained += [
             name for name in network if name in network.final or _weighted(network, name)
         ]
+        constrained += _small_chains(network, evidence, lengths)
     if constrained:
         names = with_ancestors(network, constrained)
         sizes = np.ones(n, dtype=np.int64) if lengths is None else lengths
         columns |= _conditioned(network, names, evidence, sizes, rng)
     return columns
+
+
+def _small_chains(network: Network, evidence: Columns, lengths: Integers) -> list[str]:
+    """The stepwise variables, if the sequences are few and long and their joint states are few.
+
+    NumPy then gains nothing by drawing for all sequences at once.
+    """
+    names = _stepwise_variables(network, {}, {})
+    variables = [network.variables[name] for name in names]
+    suits = (
+        len(lengths) <= FEW_SEQUENCES
+        and lengths.mean() >= LONG_SEQUENCE
+        and all(each.discrete and not network[each.name].backs_off for each in variables)
+        and all(len(evidence[name]) == 1 for name in names if name in evidence)
+        and math.prod(each.size for each in variables) ** (network.structure.lags + 1) <= FEW_MOVES
+    )
+    return names if suits else []
 
 
 def _weighted(network: Network, name: str) -> bool:
