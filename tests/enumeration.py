@@ -135,14 +135,28 @@ def random_network(rng):
     return Network(distributions, final=final)
 
 
-def random_data(rng, network, most=30_000):
+def random_hmm(rng):
+    """A hidden `state` that emits a symbol, a mixture of Gaussians, or both."""
+    sizes = {"state": int(rng.integers(2, 5)), "component": 2}
+    state, kind = [Node("state")], rng.integers(3)
+    start = _discrete(rng, sizes, sizes["state"], [])
+    families = {"state": _discrete(rng, sizes, sizes["state"], [Node("state", 1)], initial=start)}
+    if kind != 0:
+        families["symbol"] = _discrete(rng, sizes, 3, state)
+    if kind != 1:
+        families["component"] = _discrete(rng, sizes, 2, state)
+        families["x"] = _gaussian(rng, sizes, [*state, Node("component")], [], rng.random() < 0.3)
+    return Network(families)
+
+
+def random_data(rng, network, hidden=(), most=30_000):
     """Three short sequences with hidden variables, missing cells and soft evidence."""
     while True:
         lengths = rng.integers(1, 5, size=3)
         variables, columns, soft = {}, {}, {}
         for name, variable in network.variables.items():
             count = len(lengths) if variable.static else lengths.sum()
-            gaps = rng.choice([0, 0.3, 1])
+            gaps = 1 if name in hidden else rng.choice([0, 0.3, 1], p=[0.4, 0.3, 0.3])
             if variable.discrete:
                 column = rng.integers(variable.size, size=count, dtype=np.int8)
                 column[rng.random(count) < gaps] = MISSING

@@ -7,24 +7,25 @@ from numpy.testing import assert_allclose
 from dbnkit.inference import part, queries, tape
 from dbnkit.inference.full import passes
 from dbnkit.inference.engine import Engine
-from tests.enumeration import random_data, random_network, unroll
+from dbnkit.inference.stream import StreamingFilter
+from tests.enumeration import random_data, random_hmm, random_network, unroll
 
 pytestmark = pytest.mark.filterwarnings("ignore::dbnkit.runtime.errors.DbnkitWarning")
 CLOSE = {"atol": 1e-9, "rtol": 0}
 
 
-@pytest.fixture(params=range(60))
+@pytest.fixture(params=range(80))
 def case(request, monkeypatch):
-    """A third of the cases expand their graph on demand, and half retrace from checkpoints."""
-    if request.param % 3 == 0:
+    """A fifth of the cases expand their graph on demand, and half retrace from checkpoints."""
+    if request.param % 5 == 0:
         monkeypatch.setattr(part, "EAGER_ARCS", 0)
     if request.param % 2:
         monkeypatch.setattr(tape, "LONG_TAPE", 4)
         monkeypatch.setattr(passes, "LONG_STRETCH", 64)
         monkeypatch.setattr(passes, "SHORT_STRETCH", 64)
     rng = np.random.default_rng(request.param)
-    network = random_network(rng)
-    data = random_data(rng, network)
+    network = random_network(rng) if request.param < 55 else random_hmm(rng)
+    data = random_data(rng, network, hidden=["state", "component"])
     return network, data, [unroll(network, data, index) for index in range(data.sequence_count)]
 
 
@@ -37,6 +38,7 @@ def test_queries_equal_enumeration(case):
     check_filtering(*case)
     check_best_paths(*case)
     check_statistics(*case)
+    check_stream(*case)
 
 
 def check_likelihood_and_smoothing(network, data, truths):
@@ -77,3 +79,17 @@ def check_statistics(network, data, truths):
         if all(leaf.parameter_count for leaf in leaves):
             expected = sum(np.concatenate(truth.statistics(name)) for truth in truths)
             assert_allclose(np.concatenate(stages), expected, **CLOSE)
+
+
+def check_stream(network, data, truths):
+    one = data.take(np.array([0]))
+    expected, log_probs = Engine(network, one, variables=list(network)).filter(network)
+    stream = StreamingFilter(network, list(network))
+    for step in range(np.isfinite(log_probs).sum()):
+        fresh = {name: not (step and network[name].static) for name in network}
+        cells = {name: column[step] for name, column in one.columns.items() if fresh[name]}
+        values = {name: cell for name, cell in cells.items() if cell.ndim or cell >= 0}
+        soft = {name: evidence[step] for name, evidence in one.soft.items() if fresh[name]}
+        for name, found in stream.update(values, soft=soft).items():
+            assert_allclose(found, expected[name][step], **CLOSE)
+        assert_allclose(stream.log_likelihood, log_probs[: step + 1].sum(), **CLOSE)

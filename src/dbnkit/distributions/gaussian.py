@@ -177,14 +177,20 @@ class Gaussian(Distribution):
         return np.where(np.isnan(values), centres + residuals, values)
 
     def sample(self, parents: Sequence[Array], count: int, rng: np.random.Generator) -> Array:
+        rows, draws = self.rows(parents, count), rng.standard_normal((count, self.shape[-1]))
+        if not self.full:
+            draws *= np.sqrt(self.row_variances)[rows]
+        for row, cases in normal.groups(rows) if self.full else ():
+            draws[cases] = draws[cases] @ np.linalg.cholesky(self.row_variances[row]).T
+        return self.means(parents, count) + draws
+
+    def means(self, parents: Sequence[Array], count: int) -> Floats:
+        """The mean for each of `count` cases."""
         rows, inputs = self.rows(parents, count), _inputs(parents, count)
-        draws = rng.standard_normal((count, self.shape[-1]))
-        if self.plain:
-            return np.asarray(self.row_means[rows] + draws * np.sqrt(self.row_variances[rows]))
-        for row, cases in normal.groups(rows):
-            root = np.linalg.cholesky(self._covariance(row))
-            draws[cases] = self._centres(row, inputs[cases]) + draws[cases] @ root.T
-        return draws
+        means = self.row_means[rows]
+        for row, cases in normal.groups(rows) if self.weights is not None else ():
+            means[cases] = self._centres(row, inputs[cases])
+        return means
 
     def statistics(
         self, values: Array, parents: Sequence[Array], weights: Floats | None = None

@@ -12,6 +12,7 @@ from dbnkit.data.variable import MISSING, code_type
 from dbnkit.distributions.base import Distribution, Tabular
 from dbnkit.inference.batches import context_of
 from dbnkit.inference.factors import Factor, factors_of, independent_parts, soft_factor
+from dbnkit.inference.lattice import Segments
 from dbnkit.inference.layout import BEST, DRAW, SUM, Findings, Settings
 from dbnkit.inference.observed import Coverage, observed_log_probs, observed_weights
 from dbnkit.inference.part import Part
@@ -133,6 +134,21 @@ class Engine:
         settings = self._settings._replace(mode=DRAW, seed=seed)
         return self._answer(network, settings, Goal(path=True), workers)
 
+    def segments(
+        self, network: Network, *, boundary: str, label: str, width: float, workers: Workers = None
+    ) -> list[Segments]:
+        """For each sequence, the stretches between steps at which `boundary` has its second state.
+
+        They are those on paths within `width` nats of the best; the best is kept for each last step
+        and state of `label`. Scores leave out the families that do not bear on these variables.
+        """
+        parts = self.parts(network)
+        own = [part for part in parts if boundary in part.labels]
+        if not own:
+            raise DbnkitError(f"'{boundary}' must be hidden, and among the engine's variables.")
+        settings = self._settings._replace(mode=BEST)
+        return own[0].segments(self.data, settings, (boundary, label), width, workers)
+
     def parts(self, network: Network, *, filtering: bool = False) -> list[Part]:
         """The compiled graphs, with this network's parameters."""
         parts = self._compiled.get(filtering)
@@ -168,7 +184,7 @@ class Engine:
         log_probs, found, _ = self._run(network, settings, goal, workers)
         data, values = self.data, {}
         dead = np.isneginf(log_probs)
-        dead_steps = dead if settings.closes_each_step else np.repeat(dead, data.lengths)
+        lengths = 1 if settings.closes_each_step else data.lengths
         for name in self.variables:
             variable = network.variables[name]
             known = data.columns.get(name)
@@ -177,8 +193,10 @@ class Engine:
             array = _with_known(
                 found.get(name), known, variable.size if variable.discrete else 0, goal
             )
-            if variable.discrete and dead.any():
-                array[dead_steps] = MISSING if goal.path else 0
+            if dead.any() and variable.discrete:
+                array[np.repeat(dead, lengths)] = MISSING if goal.path else 0
+            elif dead.any() and known is not None:
+                array[np.repeat(dead, lengths)] = known[np.repeat(dead, lengths)]
             once = variable.static and not settings.closes_each_step
             values[name] = array[data.offsets[:-1]] if once else array
         return Answer(values, log_probs)

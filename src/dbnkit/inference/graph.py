@@ -76,7 +76,7 @@ class Graph:
         # Entry zero stands for no arcs yet, and arc zero for the arcs that close a step.
         self._first.append(0, 1)
         self._add_arcs(1, CERTAIN, [], [])
-        self._nodes(self.phases[0].layers[0], [], 1)
+        self.find(self.phases[0].layers[0], [], 1)
 
     def load(self, network: Network) -> None:
         self.weights.load(network)
@@ -174,7 +174,7 @@ class Graph:
                 free = {node: each for node, each in rows.columns.items() if node != variable}
                 rows = rows._replace(columns=free).take(np.arange(min(rows.size, 1)))
                 rows = self._follow([Move(variable), *layer.moves[at + 1 :]], rows)
-                self._nodes(layer.target, [rows.columns[each] for each in layer.carried], rows.size)
+                self.find(layer.target, [rows.columns[each] for each in layer.carried], rows.size)
 
     def _share(self, stop: Stop) -> int:
         """How many of a table's nodes to expand at a time."""
@@ -206,7 +206,7 @@ class Graph:
         if stop.target is not None:
             ends.insert(0, (stop.target, stop.carried))
         neighbours = [
-            self._nodes(table, [rows.columns[node] for node in scope], rows.size)
+            self.find(table, [rows.columns[node] for node in scope], rows.size)
             for table, scope in ends
         ]
         labels = [rows.columns[node] + np.int32(self._labels[node.name]) for node in stop.labels]
@@ -226,7 +226,7 @@ class Graph:
             self._arc_labels.filled[start:, index] = column
         return self._cell.append(cells, count)
 
-    def _nodes(self, stop: Stop, columns: Sequence[Array], count: int) -> Array:
+    def find(self, stop: Stop, columns: Sequence[Array], count: int) -> Array:
         """The table's node for each assignment, made if need be."""
         table = self._tables[stop]
         numbers, known = table.numbering.number(columns, count), table.nodes.size

@@ -30,8 +30,8 @@ class Coverage:
         for name, distribution in self.network.distributions.items():
             if isinstance(distribution, Input) and self.has_gaps(name):
                 raise DbnkitError(
-                    f"'{name}' is an input, which the network does not model, but {self.given.source} "
-                    "lacks some of its values. Give them all."
+                    f"'{name}' is an input, which the network does not model, but "
+                    f"{self.given.source} lacks some of its values. Give them all."
                 )
 
     @cached_property

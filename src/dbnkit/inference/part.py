@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -11,17 +11,20 @@ from threadpoolctl import threadpool_limits
 
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import MISSING
+from dbnkit.distributions.smoothing.cache import CACHE_NODE
 from dbnkit.inference.batches import Batch, Context, spans_of, whole_batch
 from dbnkit.inference.evidence import continuous
 from dbnkit.inference.factors import Factor
 from dbnkit.inference.full.passes import Unfolded, full_sweep
 from dbnkit.inference.graph import Graph, least_arcs, too_large
+from dbnkit.inference.lattice import Segments, marks_of, segment_sweep
 from dbnkit.inference.layout import DRAW, Settings
 from dbnkit.inference.passes import Goal, Job, Result
 from dbnkit.inference.plan import Request, plan
 from dbnkit.inference.tape import tape_sweep
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Mask
+from dbnkit.runtime.errors import DbnkitError, listing
 from dbnkit.runtime.limits import MAX_COMPILED_ARCS
 from dbnkit.runtime.workers import Workers, parallel_map
 from dbnkit.structure.node import Node
@@ -56,6 +59,16 @@ class Part:
         wanted = (self._variables[name] for name in request.wanted if name in names)
         self._vectors = {each.name: each.dimensions for each in wanted if not each.discrete}
 
+        for factor in factors:
+            if (
+                factor.distribution
+                and factor.distribution.backs_off
+                and CACHE_NODE in factor.distribution.parents
+            ):
+                raise DbnkitError(
+                    f"'{factor.name}' has a cache, so it and its parents must all be known. "
+                    "Use `evaluate`, which sums a text's missing context out."
+                )
         phases = plan(factors, request)
         sparse = {each.name for each in factors if each.distribution and not each.dense}
         dense = {name: self._variables[name].size for name in unknown - sparse}
@@ -69,16 +82,20 @@ class Part:
         if request.longest < math.inf and least_arcs(phases, dense)[0] <= EAGER_ARCS:
             self.graph.explore(request.longest, EAGER_ARCS)
 
-    def batch(self, data: Dataset) -> Batch:
-        vectors = [
-            node
-            for factor in self.factors
-            if factor.distribution is not None
-            for node in continuous([*factor.distribution.parents, factor.child], self._variables)
-        ]
+    @cached_property
+    def vectors(self) -> list[Node]:
+        """The continuous nodes that the factors read."""
+        families = ((*f.distribution.parents, f.child) for f in self.factors if f.distribution)
+        nodes = dict.fromkeys(node for family in families for node in family)
+        return continuous(list(nodes), self._variables)
+
+    def batches(self, data: Dataset, kept: Mask | None) -> list[Batch]:
+        """All sequences, or those that are `kept`, cut by the work that they are."""
         soft = (factor.name for factor in self.factors if factor.distribution is None)
         statics = {name: self._variables[name].static for name in soft}
-        return whole_batch(data, self.graph.contexts.values(), dict.fromkeys(vectors), statics)
+        whole = whole_batch(data, self.graph.contexts.values(), self.vectors, statics)
+        steps = max(data.step_count // BATCHES, LEAST_BATCH_ARCS // self.graph.size, 1)
+        return [whole.cut(*span) for span in spans_of(data, min(steps, MOST_BATCH_STEPS), kept)]
 
     def job(self, settings: Settings, goal: Goal) -> Job:
         graph = self.graph
@@ -101,10 +118,7 @@ class Part:
         self, data: Dataset, settings: Settings, goal: Goal, workers: Workers, kept: Mask | None
     ) -> Iterator[tuple[Batch, Result]]:
         """The results for all sequences, or those that are `kept`, a batch at a time."""
-        graph, whole = self.graph, self.batch(data)
-        steps = max(data.step_count // BATCHES, LEAST_BATCH_ARCS // graph.size, 1)
-        spans = spans_of(data, min(steps, MOST_BATCH_STEPS), kept)
-        batches = [whole.cut(*span) for span in spans]
+        graph, batches = self.graph, self.batches(data, kept)
         job, found = self.job(settings, goal), 0
         # A graph that is still growing cannot be shared.
         workers = workers if graph.complete and len(batches) > 1 else 1
@@ -118,6 +132,27 @@ class Part:
                     found += 1
                 else:
                     return
+
+    def segments(
+        self,
+        data: Dataset,
+        settings: Settings,
+        names: tuple[str, str],
+        width: float,
+        workers: Workers,
+    ) -> list[Segments]:
+        graph = self.graph
+        chained = {node.name for layer in graph.phases[-1].layers for node in layer.labels}
+        if not chained.issuperset(names):
+            raise DbnkitError(
+                f"Segments need {listing(names)} to be hidden, temporal variables that are asked "
+                "for, and that later steps depend on."
+            )
+        marks = marks_of(graph, *(self.labels[name] for name in names))
+        job, growing = self.job(settings, Goal()), None if graph.complete else graph
+        task = partial(segment_sweep, job, growing, marks, width)
+        found = parallel_map(task, self.batches(data, None), workers if graph.complete else 1)
+        return [segments for batch in found for segments in batch]
 
     def _methods(self, job: Job, data: Dataset) -> Iterator[Callable[[Batch], Result | None]]:
         """The ways to run a job, from the fastest to the one that always works."""

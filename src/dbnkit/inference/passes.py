@@ -118,7 +118,7 @@ class Passes(ABC):
         return state
 
     def use(self, scorer: Scorer, part: Batch, uses: Uses) -> None:
-        """Add to the statistics or the means, given the posteriors of scores in part of the batch."""
+        """Add to the statistics or the means, given the scores' posteriors in part of a batch."""
         name, moments = scorer.factor.name, self.result.moments
         if scorer.gaussians and self.job.goal.statistics:
             key = name, scorer.factor.stage

@@ -10,8 +10,9 @@ from dbnkit.data.conform import conform
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
 from dbnkit.data.variable import code_type
-from dbnkit.distributions.switching import empty_column
+from dbnkit.distributions.input import Input
 from dbnkit.inference.engine import Answer, Engine, checked_names
+from dbnkit.inference.forecast import carry_means, extended
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, listing
@@ -169,11 +170,16 @@ def forecast(
         raise DbnkitError(f"Cannot forecast {steps!r} steps. Give a modest whole number, from 1.")
     temporal = [name for name, each in network.variables.items() if not each.static]
     wanted = temporal if variables is None else checked_names(network, variables)
-    longer = _extended(network, dataset, steps)
+    longer = extended(network, dataset, steps)
     future = (longer.offsets[1:, None] - np.arange(steps, 0, -1)).ravel()
-    engine = Engine(network, longer, variables=wanted, beam=beam)
-    found = _checked(engine, engine.filter(network, workers), beam).values
-    return {name: values[future] for name, values in found.items()}
+    vectors = [name for name, each in network.variables.items() if not each.discrete]
+    vectors = vectors if set(vectors) & set(wanted) else []
+    engine = Engine(network, longer, variables=[*wanted, *vectors], beam=beam)
+    found, log_probs = engine.filter(network, workers)
+    modelled = [name for name in vectors if not isinstance(network[name], Input)]
+    carry_means(network, longer, {name: found[name] for name in modelled}, future)
+    answer = Answer({name: found[name][future] for name in wanted}, log_probs)
+    return _checked(engine, answer, beam).values
 
 
 def complete(
@@ -205,28 +211,16 @@ def conformed(network: Network, data: DataSource) -> Dataset:
     return conform(data, network.variables, network.table_layout)
 
 
-def _extended(network: Network, data: Dataset, steps: int) -> Dataset:
-    """The data with so many empty steps after each sequence."""
-    offsets = data.offsets + steps * np.arange(len(data.offsets))
-    past = np.repeat(offsets[:-1], data.lengths) + data.positions
-
-    def padded(name: str, values: Array, blank: Array) -> Array:
-        if network.variables[name].static:
-            return values
-        longer = np.repeat(blank.astype(values.dtype), offsets[-1], axis=0)
-        longer[past] = values
-        return longer
-
-    columns = {
-        name: padded(name, column, empty_column(data.variables[name], 1))
-        for name, column in data.columns.items()
-    }
-    soft = {name: padded(name, each, np.ones_like(each[:1])) for name, each in data.soft.items()}
-    return attrs.evolve(data, columns=columns, offsets=offsets, soft=soft, times=None, rows=None)
-
-
 def _checked(engine: Engine, answer: Answer, beam: float | None) -> Answer:
     _name_impossible(engine.data, answer.log_probs, beam)
+    vectors = (name for name, each in engine.data.variables.items() if not each.discrete)
+    if vague := [name for name in vectors if np.isnan(answer.values.get(name, 0)).any()]:
+        warnings.warn(
+            f"Some means of {listing(vague)} are NaN: where a continuous parent is itself "
+            "unknown, or the sequence impossible, there is no exact answer.",
+            DbnkitWarning,
+            stacklevel=3,
+        )
     return answer
 
 

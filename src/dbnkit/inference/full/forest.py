@@ -20,7 +20,7 @@ ONE, ZERO = 0, 1
 
 
 class Lookup(NamedTuple):
-    """A table whose values follow from the step's context alone: a sum for each node and context."""
+    """A table whose values follow from the step's context: a sum for each node and context."""
 
     rows: slice
     context: int

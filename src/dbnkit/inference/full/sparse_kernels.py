@@ -9,7 +9,7 @@ from dbnkit.inference.simd import exp_of_negative, lean_helper, log_of_total
 from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.kernels import lean_kernel
 
-# The columns of `layers`. KEPT is where in a step's memory its arcs' shares and then its totals are.
+# The columns of `layers`. KEPT is where its arcs' shares, then its totals, are in a step's memory.
 SOURCES, TARGETS, FIRST_ARC, LAST_ARC, FIRST_RANK, LAST_RANK, KEPT, LINKED, LABELLED = range(9)
 
 
