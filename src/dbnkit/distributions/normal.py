@@ -8,7 +8,7 @@ import numpy as np
 
 from dbnkit.distributions.base import Prior
 from dbnkit.runtime.arrays import Array, Floats, Integers, Mask
-from dbnkit.runtime.kernels import kernel
+from dbnkit.runtime.kernels import lean_kernel
 
 LOG_TWO_PI = math.log(2 * math.pi)
 # Fewer cases than this are rounding noise.
@@ -73,7 +73,7 @@ def complete(residuals: Floats, covariance: Floats, weights: Floats) -> Floats:
     return scatter
 
 
-@kernel
+@lean_kernel
 def add_moments(
     moments: Floats, mean: Floats, values: Array, cases: Integers, rows: Integers, weights: Floats
 ) -> None:

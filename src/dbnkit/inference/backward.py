@@ -110,7 +110,8 @@ def _share(circuit: Circuit, tape: Tape, findings: Findings, run: Array) -> None
         if sides & RIGHT:
             tape.posterior[tape.right[at]] += flow
         arc = tape.arc[at]
-        if len(findings.counts) and circuit.cell[arc]:
+        # Weights that a growing graph has added since the job began have no counts.
+        if 0 < circuit.cell[arc] < len(findings.counts):
             findings.counts[circuit.cell[arc]] += flow
         for index in range(circuit.labels.shape[1] if labelled else 0):
             label = circuit.labels[arc, index]

@@ -99,7 +99,7 @@ class Part:
 
     def job(self, settings: Settings, goal: Goal) -> Job:
         graph = self.graph
-        sizes = (len(graph.stops), graph.weights.cell_count)
+        sizes = (len(graph.stops), graph.weights.logs.size)
         return Job(
             graph.circuit, graph.evidence, settings, goal, *sizes, self._owners, self._vectors
         )
