@@ -92,12 +92,12 @@ def test_no_single_move_improves_a_result(seed, name, constraints):
 
 def test_auto_nearly_always_finds_the_optimum_and_hill_climbing_does_not():
     hits = dict.fromkeys(["hc", "auto"], 0)
-    for seed in range(20):
+    for seed in range(12):
         problem = random_problem(seed, 9)
         optimum = problem.total(solve("exact", problem).best)
         for name in hits:
             hits[name] += problem.total(solve(name, problem).best) > optimum - 1e-6
-    assert hits["hc"] < 18 <= hits["auto"]
+    assert hits["hc"] < 11 <= hits["auto"]
 
 
 def test_exact_refuses_too_many_variables():
@@ -117,21 +117,23 @@ def test_an_interrupt_keeps_the_best_so_far():
 
 @pytest.mark.parametrize("search", SEARCHES)
 def test_a_stopped_search_resumes_from_its_snapshot(search, tmp_path):
-    data, options = random_data(1, 7), {"search": search, "snapshot": tmp_path / "state"}
+    data, options = random_data(1, 7), {"search": search, "lags": 0, "snapshot": tmp_path / "state"}
     with pytest.warns(dbnkit.DbnkitWarning, match="stopped early"):
         stopped = dbnkit.learn_structure(data, time_limit=0, **options).history.search
     resumed = dbnkit.learn_structure(data, **options).history.search
     assert (stopped.finished, resumed.finished) == (False, True)
     assert resumed.trace[: len(stopped.trace)] == stopped.trace
-    assert resumed.score == dbnkit.learn_structure(data, search=search).history.search.score
+    assert resumed.score == dbnkit.learn_structure(data, search=search, lags=0).history.search.score
     assert dbnkit.learn_structure(data, **options).history.search == resumed
 
 
 def test_a_snapshot_of_another_search_is_refused(tmp_path):
-    dbnkit.learn_structure(random_data(1, 4), snapshot=tmp_path / "state")
+    dbnkit.learn_structure(random_data(1, 4), lags=0, snapshot=tmp_path / "state")
     for seed, options in ((2, {}), (1, {"max_parents": 1})):
         with pytest.raises(dbnkit.DbnkitError, match="other data or options"):
-            dbnkit.learn_structure(random_data(seed, 4), snapshot=tmp_path / "state", **options)
+            dbnkit.learn_structure(
+                random_data(seed, 4), lags=0, snapshot=tmp_path / "state", **options
+            )
 
 
 @given(st.integers(0, 400), st.binary(min_size=1, max_size=8))

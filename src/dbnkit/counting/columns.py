@@ -64,8 +64,12 @@ class Columns:
 
     def level(self, child: int, parents: Parents = ()) -> Level:
         """What a case of this family is."""
-        levels, variable_of = self.candidates.levels, self.candidates.variable_of
-        return max([levels[variable_of[node]] for node in (child, *parents)])
+        levels = self.candidates.node_levels
+        level = levels[child]
+        for parent in parents:
+            if levels[parent] > level:
+                level = levels[parent]
+        return level
 
     def case_count(self, level: Level) -> int:
         if level == Level.STEP:

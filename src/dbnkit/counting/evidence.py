@@ -44,17 +44,18 @@ def reduced_evidence(
 
 
 @kernel
-def neighbouring_evidence(
+def neighbouring_scores(
     table: Integers,
     members: Integers,
     sizes: Integers,
     slots: Integers,
-    priors: Floats,
+    terms: Floats,
     n_log_n: Floats,
 ) -> Floats:
-    """The evidence with each packed node added as a parent, or taken away if it is one.
+    """The score with each packed node added as a parent, or taken away if it is one.
 
-    The child's own entry is that of the family as it is.
+    The child's own entry is that of the family as it is. `terms` has the axes: prior or penalty;
+    one parent fewer, as many or one more; and the node.
     """
     states, largest = sizes[members[-1]], 1
     for size in sizes:
@@ -70,9 +71,9 @@ def neighbouring_evidence(
         ranks[index] = rank
     cells = np.empty(filled_count * largest, np.int64)
     totals = np.empty((rank + 1) * largest, np.int64)
-    evidence = np.empty(len(sizes))
+    scores = np.empty(len(sizes))
     for node in range(len(sizes)):
-        size, slot, prior = sizes[node], slots[node], priors[node]
+        size, slot, prior = sizes[node], slots[node], terms[0, 2, node]
         for index in range((rank + 1) * size):
             totals[index] = 0
         for index in range(filled_count):
@@ -85,12 +86,13 @@ def neighbouring_evidence(
                 rest -= count
             cells[np.uint64(index * size + size - 1)] = rest
             totals[np.uint64(row + size - 1)] += rest
-        evidence[node] = summed_terms(cells[: filled_count * size], prior, n_log_n) - summed_terms(
-            totals[: (rank + 1) * size], prior * states, n_log_n
-        )
+        evidence = summed_terms(cells[: filled_count * size], prior, n_log_n)
+        evidence -= summed_terms(totals[: (rank + 1) * size], prior * states, n_log_n)
+        scores[node] = evidence - terms[1, 2, node]
     stride = len(table)
     for member in members:
         stride //= sizes[member]
-        size = 1 if member == members[-1] else sizes[member]
-        evidence[member] = reduced_evidence(table, stride, size, states, priors[member], n_log_n)
-    return evidence
+        size, change = (1, 1) if member == members[-1] else (sizes[member], 0)
+        evidence = reduced_evidence(table, stride, size, states, terms[0, change, member], n_log_n)
+        scores[member] = evidence - terms[1, change, member]
+    return scores

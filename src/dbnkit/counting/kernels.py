@@ -28,6 +28,14 @@ def pack(codes: Array, slots: Integers, bits: Array) -> None:
 
 
 @inline_kernel
+def _cell_count(members: Integers, sizes: Integers) -> int:
+    count = 1
+    for member in members:
+        count *= sizes[member]
+    return count
+
+
+@inline_kernel
 def _add_bits(words: Array, weight: int, lanes: Array, sums: Integers) -> None:
     a = b = c = d = e = f = g = h = np.uint64(0)
     for index in range(len(words)):
@@ -50,18 +58,13 @@ def _add_bits(words: Array, weight: int, lanes: Array, sums: Integers) -> None:
 
 @kernel
 def tally(
-    codes: Array,
-    bits: Array,
-    blocks: Integers,
-    members: Integers,
-    sizes: Integers,
-    skipped: int,
-    table: Integers,
-) -> None:
-    """Add to `table[cell]` the sum of each bit, and lastly the cases, for cells but `skipped`.
+    codes: Array, bits: Array, members: Integers, sizes: Integers, skipped: int, blocks: Integers
+) -> Integers:
+    """For each cell but `skipped`, the sum of each bit, and lastly the number of cases.
 
     Each of the `blocks` is a start, a stop, and how many times its cases count.
     """
+    table = np.zeros((_cell_count(members, sizes), len(bits) * WORD_BITS + 1), np.int64)
     room = min(BLOCK, codes.shape[1])
     cells, kept = np.empty(room, np.uint32), np.empty(room, np.uint32)
     order, words = np.empty(room, np.uint32), np.empty(room, np.uint64)
@@ -103,6 +106,7 @@ def tally(
                     run = words[begin : min(begin + _RUN, end)]
                     _add_bits(run, weight, lanes, table[cell, word * WORD_BITS :])
                     begin += len(run)
+    return table
 
 
 @kernel
@@ -119,9 +123,9 @@ def fill_skipped(table: Integers, skipped: int, totals: Integers) -> None:
 
 
 @kernel
-def commonest_cell(codes: Array, members: Integers, sizes: Integers, cell_count: int) -> int:
+def commonest_cell(codes: Array, members: Integers, sizes: Integers) -> int:
     """The fullest cell in a small sample of the cases."""
-    counts, best = np.zeros(cell_count, np.int32), 0
+    counts, best = np.zeros(_cell_count(members, sizes), np.int64), 0
     for case in range(0, codes.shape[1], 1 + codes.shape[1] // 128):
         cell = 0
         for member in members:

@@ -1,13 +1,12 @@
 """The cases packed into bits, from which all one-parent extensions of a family are counted."""
 
-import math
 from functools import partial
 
 import numpy as np
 
 from dbnkit.counting.columns import Columns
 from dbnkit.counting.kernels import BLOCK, WORD_BITS, commonest_cell, fill_skipped, pack, tally
-from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.runtime.arrays import Integers
 from dbnkit.runtime.workers import parallel_map, worker_count
 from dbnkit.structure.candidates import Level
 
@@ -21,7 +20,7 @@ class Packed:
     """The cases of one level, for the discrete nodes that have few states."""
 
     def __init__(self, columns: Columns, level: Level) -> None:
-        self.workers = columns.workers
+        self.workers, self._node_sizes = columns.workers, columns.sizes
         self.nodes = np.array(
             [
                 node
@@ -42,33 +41,34 @@ class Packed:
         self.blocks = _blocks([(count, 1)])
         if count >= MERGE_FROM:
             self._merge_repeats()
-        self.totals = self._tally(self.bits, self.nodes[:0], 1, -1)[0]
+        self.totals = tally(self.codes, self.bits, self.nodes[:0], self.sizes, -1, self.blocks)[0]
 
     def members(self, family: tuple[int, ...]) -> Integers | None:
         """The family's rows of `codes`, or None if it is too large to be counted here."""
-        rows = [self.rows.get(node, -1) for node in family]
-        if -1 in rows or math.prod(self.sizes[rows].tolist()) * len(self.totals) > MAX_ENTRIES:
-            return None
-        return np.array(rows, dtype=np.int64)
+        entries, rows = len(self.totals), []
+        for node in family:
+            if node not in self.rows:
+                return None
+            entries *= self._node_sizes[node]
+            rows.append(self.rows[node])
+        return np.array(rows, dtype=np.int64) if entries <= MAX_ENTRIES else None
 
     def count(self, members: Integers, *, extended: bool) -> Integers:
         """A row for each cell of the family, ending with its count.
 
         If `extended`, column `slots[row] + state - 1` counts its cases that have a node's state.
         """
-        cell_count = math.prod(self.sizes[members].tolist())
-        skipped = commonest_cell(self.codes, members, self.sizes, cell_count)
-        table = self._tally(self.bits if extended else self.bits[:0], members, cell_count, skipped)
-        fill_skipped(table, skipped, self.totals if extended else self.totals[-1:])
-        return table
-
-    def _tally(self, bits: Array, members: Integers, cell_count: int, skipped: int) -> Integers:
-        task = partial(_tally_blocks, self.codes, bits, members, self.sizes, cell_count, skipped)
+        bits, totals = (self.bits, self.totals) if extended else (self.bits[:0], self.totals[-1:])
+        skipped = commonest_cell(self.codes, members, self.sizes)
         if self.workers == 1 or bits.size < SHARE_FROM:
-            return task(self.blocks)
-        # Whole numbers add up the same however they are shared out.
-        shares = np.array_split(self.blocks, min(worker_count(self.workers), len(self.blocks)))
-        return np.asarray(sum(parallel_map(task, shares, self.workers)))
+            table = tally(self.codes, bits, members, self.sizes, skipped, self.blocks)
+        else:
+            # Whole numbers add up the same however they are shared out.
+            task = partial(tally, self.codes, bits, members, self.sizes, skipped)
+            shares = np.array_split(self.blocks, min(worker_count(self.workers), len(self.blocks)))
+            table = np.asarray(sum(parallel_map(task, shares, self.workers)))
+        fill_skipped(table, skipped, totals)
+        return table
 
     def _merge_repeats(self) -> None:
         """Keep a case that occurs five times once with the weight 4 and once with the weight 1."""
@@ -99,20 +99,6 @@ class Packed:
         cases = np.concatenate(layers)
         self.codes, self.bits = self.codes.take(cases, axis=1), self.bits.take(cases, axis=1)
         self.blocks = _blocks(list(zip(map(len, layers), weights, strict=True)))
-
-
-def _tally_blocks(
-    codes: Array,
-    bits: Array,
-    members: Integers,
-    sizes: Integers,
-    cell_count: int,
-    skipped: int,
-    blocks: Integers,
-) -> Integers:
-    table = np.zeros((cell_count, len(bits) * WORD_BITS + 1), dtype=np.int64)
-    tally(codes, bits, blocks, members, sizes, skipped, table)
-    return table
 
 
 def _slots(sizes: list[int]) -> Integers:

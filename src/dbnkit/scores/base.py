@@ -52,10 +52,6 @@ class FamilyScore(ABC):
         """A score that no family of `parents` and one or more of the `others` exceeds."""
         return math.inf
 
-    def remember(self, child: int, parents: Parents, score: float) -> None:
-        """Keep a family's score that was found on the way to others."""
-        self._families.setdefault((child, parents), score)
-
     def arc_log_odds(self, child: int) -> float:
         """What the score's own prior over structures adds for each arc into `child`."""
         return 0.0

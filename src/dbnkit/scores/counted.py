@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from dbnkit.counting.columns import Columns
-from dbnkit.counting.evidence import N_LOG_N, neighbouring_evidence, reduced_evidence, summed_terms
+from dbnkit.counting.evidence import N_LOG_N, neighbouring_scores, reduced_evidence, summed_terms
 from dbnkit.counting.packed import MAX_PACKED_STATES, Packed
 from dbnkit.runtime.arrays import Floats, Integers, Mask
 from dbnkit.scores.base import FamilyScore
@@ -21,6 +21,7 @@ class CountScore(FamilyScore):
     def __init__(self, columns: Columns) -> None:
         super().__init__(columns)
         self._packed: dict[Level, Packed] = {}
+        self._terms: dict[tuple[Level, float, int, int], Floats] = {}
 
     def pseudo_count(self, configurations: Numbers, states: int) -> Numbers:
         """The Dirichlet prior's count in each cell. Zero gives the maximised likelihood."""
@@ -52,19 +53,16 @@ class CountScore(FamilyScore):
         if not found or level != self.columns.level(child):
             return super().neighbours(child, parents, wanted)
         packed, members = found
-        states, own = self.columns.sizes[child], self._configurations(parents)
-        configurations = own * packed.sizes
-        parent_count = np.full(len(configurations), len(parents) + 1.0)
-        configurations[members], parent_count[members] = (
-            own / packed.sizes[members],
-            len(parents) - 1,
-        )
-        configurations[members[-1]], parent_count[members[-1]] = own, len(parents)
-        priors = self.pseudo_count(configurations, states)
+        key = level, self._configurations(parents), self.columns.sizes[child], len(parents)
+        if key not in self._terms:
+            self._terms[key] = self._neighbouring_terms(*key)
         table = packed.count(members, extended=True)
-        scores = neighbouring_evidence(table, members, packed.sizes, packed.slots, priors, N_LOG_N)
-        scores -= self.penalty(configurations, states, self.columns.case_count(level), parent_count)
-        self.remember(child, parents, float(scores[members[-1]]))
+        scores = neighbouring_scores(
+            table, members, packed.sizes, packed.slots, self._terms[key], N_LOG_N
+        )
+        for node in (*parents, child):
+            family = tuple([parent for parent in parents if parent != node])
+            self._families.setdefault((child, family), scores.item(packed.rows[node]))
         if len(scores) == len(wanted):
             return scores
         unpacked = wanted.copy()
@@ -87,6 +85,16 @@ class CountScore(FamilyScore):
             # A cell's first case has at most an even chance, and more parents only add cells.
             best = min(best, -len(columns.sparse_counts(child, parents).counts) * math.log(states))
         return best - self.penalty(least, states, columns.case_count(level), len(parents) + 1.0)
+
+    def _neighbouring_terms(self, level: Level, own: float, states: int, count: int) -> Floats:
+        """Pseudo-counts and penalties: without each node, as the family is, and with each."""
+        change = np.array([[-1.0], [0.0], [1.0]])
+        configurations = own * self._packed[level].sizes ** change
+        parent_counts = np.maximum(count + change + 0 * configurations, 0)
+        penalty = self.penalty(
+            configurations, states, self.columns.case_count(level), parent_counts
+        )
+        return np.array([self.pseudo_count(configurations, states), penalty])
 
     def _configurations(self, parents: Parents) -> float:
         return math.prod([self.columns.sizes[parent] for parent in parents], start=1.0)

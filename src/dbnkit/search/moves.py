@@ -41,24 +41,20 @@ class Walk:
 
         Of tied moves it is the one whose child comes last, and then whose parent comes first.
         """
-        pairs = [(move.child, move.parent) for move in barred]
-        pairs += [(parent, child) for child, parent in pairs if parent < self.problem.size]
-        hidden = [self.gains[pair] for pair in pairs]
-        for pair in pairs:
+        hidden = {(move.child, move.parent): 0.0 for move in barred}
+        for child, parent in list(hidden):
+            hidden[child, parent] = self.gains[child, parent]
+            if parent < self.problem.size:
+                hidden[parent, child] = self.gains[parent, child]
+        for pair in hidden:
             self.gains[pair] = -np.inf
-        move = Move(
-            *_best_move(
-                self.gains,
-                self.arcs,
-                self._lists,
-                self._counts,
-                self._bounds,
-                self.problem.tolerance,
-            )
+        tolerance = self.problem.tolerance
+        found = _best_move(
+            self.gains, self.arcs, self._lists, self._counts, self._bounds, tolerance
         )
-        for pair, gain in zip(pairs, hidden, strict=True):
+        for pair, gain in hidden.items():
             self.gains[pair] = gain
-        return move if move.child >= 0 else None
+        return Move(*found) if found[1] >= 0 else None
 
     def make(self, move: Move) -> None:
         self._toggle(move.child, move.parent)

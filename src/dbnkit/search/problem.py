@@ -30,6 +30,7 @@ class Problem:
         self.structures_scored = 0
         """Counted by `total` and `gains`. A search that sums families itself adds to it."""
         self._gains: dict[tuple[int, Parents, bool], Floats] = {}
+        self._nothing = np.full(len(self.candidates.nodes), -np.inf)
 
     def family(self, child: int, parents: Parents) -> float:
         """The score and log prior of a family; minus infinity if the rules forbid it."""
@@ -41,7 +42,7 @@ class Problem:
         """The score and log prior of a family, whatever the rules say."""
         if self.log_odds is None:
             return self.score(child, parents)
-        return self.score(child, parents) + float(self.log_odds[child, list(parents)].sum())
+        return self.score(child, parents) + math.fsum(self.log_odds[child, p] for p in parents)
 
     def total(self, graph: Sequence[Parents]) -> float:
         self.structures_scored += 1
@@ -51,7 +52,7 @@ class Problem:
         """The gain from adding each node to the parents or, if it is one, from taking it away.
 
         It is minus infinity where the rules forbid that, or where a `frugal` search should not
-        ask. Cycles are not looked for. The array is shared, so it is read-only.
+        ask. Cycles are not looked for. The array is shared: do not change it.
         """
         key = child, parents, frugal
         if key not in self._gains:
@@ -115,16 +116,18 @@ class Problem:
         yield tuple(graph)
 
     def _compute_gains(self, child: int, parents: Parents, wanted: Mask) -> Floats:
-        gains = np.full(len(wanted), -np.inf)
+        gains = self._nothing
         if count := np.count_nonzero(wanted):
             self.structures_scored += int(count)
-            scores = self.score.neighbours(child, parents, wanted)
-            own = self.score(child, parents)
-            np.subtract(scores, own, out=gains, where=wanted & (scores > -np.inf))
+            scores, own = self.score.neighbours(child, parents, wanted), self.score(child, parents)
+            gains = gains.copy()
+            np.subtract(
+                scores, own, gains, where=wanted if own > -math.inf else wanted & (scores > own)
+            )
             if self.log_odds is not None:
                 gains += self.log_odds[child]
-                gains[list(parents)] -= 2 * self.log_odds[child, list(parents)]
-        gains.flags.writeable = False
+                for parent in parents:
+                    gains[parent] -= 2 * self.log_odds[child, parent]
         return gains
 
     def _log_odds(self) -> Floats | None:

@@ -55,6 +55,10 @@ class Candidates:
         """The variable that each node is a step of."""
         return tuple(self.numbers[Node(node.name)] for node in self.nodes)
 
+    @cached_property
+    def node_levels(self) -> tuple[Level, ...]:
+        return tuple(self.levels[variable] for variable in self.variable_of)
+
     def number(self, spelling: str | Node) -> int:
         """The number of a node that the user named."""
         node = as_node(spelling)

@@ -75,7 +75,9 @@ class Rules:
 
     def changeable(self, child: int, parents: Parents) -> Mask:
         """The nodes that may be added to these parents, or taken from them."""
-        free: Mask = self.allowed[child] & (len(parents) < self.max_parents)
+        free: Mask = self.allowed[child].copy()
+        if len(parents) >= self.max_parents:
+            free[:] = False
         for parent in parents:
             free[parent] = parent not in self.required[child]
         for choice in self.one_of[child]:
@@ -146,10 +148,10 @@ def _possible(candidates: Candidates) -> Mask:
 
 def _usual(candidates: Candidates) -> Mask:
     """The arcs that are searched unasked: none from the word to its context, or up a level."""
-    levels = np.array(candidates.levels, dtype=np.int8)
-    usual: Mask = levels[:, None] >= levels[list(candidates.variable_of)]
+    count, levels = len(candidates.names), np.array(candidates.node_levels, dtype=np.int8)
+    usual: Mask = levels[:count, None] >= levels
     if candidates.word is not None:
-        others = ~_having(candidates, [candidates.word])[: len(levels)]
+        others = ~_having(candidates, [candidates.word])[:count]
         usual[np.ix_(others, _having(candidates, [candidates.word, *candidates.inputs]))] = False
     return usual
 
