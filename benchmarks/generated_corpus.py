@@ -8,13 +8,15 @@ TRUE_ARCS = {("word[-1]", "word"), ("language", "word")}
 MEAN_LENGTH = 12
 
 
-def generate(words=8_000_000, vocabulary=22_000, seed=0):
+def generate(words=8_000_000, vocabulary=22_000, sample=0):
     """A row per sentence. Half the words come from one Zipf law, half from a law that is
-    reshuffled for each previous word and language. The contexts are independent."""
-    rng = np.random.default_rng(seed)
+    reshuffled for each previous word and language. The contexts are independent.
+    Every `sample` is of the same language."""
+    laws = vocabulary + 1, CONTEXTS["language"]
+    shifts = np.random.default_rng(0).integers(vocabulary, size=laws)
+    rng = np.random.default_rng([1, sample])
     lengths = rng.geometric(1 / MEAN_LENGTH, words // MEAN_LENGTH)
     contexts = {name: rng.integers(size, size=len(lengths)) for name, size in CONTEXTS.items()}
-    shifts = rng.integers(vocabulary, size=(vocabulary + 1, CONTEXTS["language"]))
     zipf = np.cumsum(1 / np.arange(1, vocabulary + 1))
     starts = np.cumsum(lengths) - lengths
     codes = np.empty(lengths.sum(), dtype=np.int64)

@@ -46,7 +46,7 @@ def learn_backoff(
     rehearsal, cases = score.rehearsal, Cases(data, child, parents)
     static = data.variable(child).static
     if rehearsal.too_small:
-        paths = plain_paths(parents, rehearsal.has_cache)
+        paths = list(plain_paths(parents, rehearsal.has_cache))
         blank = Backoff(parents=parents, paths=paths, static=static)
         return blank.counted(cases, rehearsal.gate(paths) if paths[1:] else None, workers), None
     with stage(f"Choosing the back-off paths of '{child}'"):

@@ -102,5 +102,5 @@ def _shorter_entries(level: Level, below: Level) -> Array:
     nodes = np.repeat(level.shorter, np.diff(level.entries))
     found = np.empty(len(nodes), dtype=np.int32)
     entries, values = as_codes(below.entries), as_codes(below.values)
-    trie_kernels.find(entries, values, hash_slots(entries, values), nodes, level.values, found)
+    trie_kernels.find(entries, hash_slots(entries, values), nodes, level.values, found)
     return found

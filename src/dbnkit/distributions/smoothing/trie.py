@@ -67,12 +67,12 @@ class Trie:
     def locate(self, columns: Integers) -> Integers:
         """For `columns` (parents, cases), each case's node at every level, or ABSENT."""
         nodes = np.zeros((len(columns) + 1, columns.shape[1]), dtype=np.int32)
-        trie_kernels.locate(self.children, self.labels, self._child_slots, columns, nodes)
+        trie_kernels.locate(self.children, self._child_slots, columns, nodes)
         return nodes
 
     def chances(self, nodes: Integers, values: Integers, *, deepest: bool = False) -> Floats:
         """Each value's probability at every level of its nodes, or at the `deepest` alone."""
-        listed = self.entries, self.values, self._value_slots, self.probabilities, self.weights
+        listed = self.entries, self._value_slots, self.probabilities, self.weights
         if deepest:
             chances = np.ones((1, len(values)))
             trie_kernels.look_up_deepest(*listed, nodes, values, chances[0])
@@ -119,13 +119,13 @@ class Trie:
 
     def _lists(self, nodes: Integers, values: Integers) -> Array:
         entries = np.empty(len(nodes), dtype=np.int32)
-        trie_kernels.find(self.entries, self.values, self._value_slots, nodes, values, entries)
+        trie_kernels.find(self.entries, self._value_slots, nodes, values, entries)
         return np.not_equal(entries, ABSENT)
 
 
 def hash_slots(offsets: Integers, keys: Integers) -> Integers:
     """The hash tables of all nodes. They are quicker to make than to read, so none is saved."""
-    slots = np.full(2 * len(keys), ABSENT, dtype=np.int32)
+    slots = np.full(2 * len(keys), ABSENT, dtype=np.int64)
     trie_kernels.fill_slots(offsets, keys, slots)
     return slots
 

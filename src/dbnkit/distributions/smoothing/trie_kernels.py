@@ -1,9 +1,9 @@
 """Looking up contexts and values in a trie.
 
 A node's keys lie from `offsets[node]` to `offsets[node + 1]`. Twice that stretch of `slots` is its
-own hash table, which holds their positions. The loops take many cases through one step at a time
-and keep lists instead of branching, so that the processor overlaps their trips to memory.
-Unsigned indices spare Numba's check for negative ones.
+own hash table, whose slots hold a key above its position. The loops take many cases through one
+step at a time and keep lists instead of branching, so that the processor overlaps their trips to
+memory. Unsigned indices spare Numba's check for negative ones.
 """
 
 import numpy as np
@@ -33,21 +33,16 @@ def fill_slots(offsets: Integers, keys: Integers, slots: Integers) -> None:
             slot = _home(start, stop, keys[position])
             while slots[slot] != ABSENT:
                 slot = slot + 1 if slot + 1 < 2 * stop else 2 * start
-            slots[slot] = position
+            slots[slot] = keys[position] << 32 | position
 
 
 @kernel
 def find(
-    offsets: Integers,
-    keys: Integers,
-    slots: Integers,
-    nodes: Integers,
-    wanted: Integers,
-    found: Integers,
+    offsets: Integers, slots: Integers, nodes: Integers, wanted: Integers, found: Integers
 ) -> None:
     """Fill `found` with the position of each wanted key among its node's, or ABSENT."""
-    lists = np.empty((2, min(len(nodes), _CHUNK)), dtype=np.int64)
-    cases, tried = lists[0], lists[1]
+    lists = np.empty((3, min(len(nodes), _CHUNK)), dtype=np.int64)
+    cases, tried, held = lists[0], lists[1], lists[2]
     for first in range(0, len(nodes), _CHUNK):
         count = 0
         for index in range(first, min(first + _CHUNK, len(nodes))):
@@ -60,13 +55,13 @@ def find(
             count += (nodes[case] != ABSENT) & (start < stop)
         while count:
             for item in range(count):
-                found[unsigned(cases[item])] = slots[unsigned(tried[item])]
+                held[item] = slots[unsigned(tried[item])]
             pending, count = count, 0
             for item in range(pending):
                 case = unsigned(cases[item])
+                found[case] = held[item]  # The position, or ABSENT, is the lower half.
                 cases[unsigned(count)], tried[unsigned(count)] = cases[item], tried[item] + 1
-                other_key = keys[unsigned(max(found[case], 0))] != wanted[case]
-                count += (found[case] != ABSENT) & other_key
+                count += (held[item] != ABSENT) & (held[item] >> 32 != wanted[case])
             for item in range(count):
                 node = nodes[unsigned(cases[item])]
                 if tried[item] == 2 * offsets[unsigned(node + 1)]:
@@ -74,18 +69,15 @@ def find(
 
 
 @kernel
-def locate(
-    children: Integers, labels: Integers, slots: Integers, columns: Integers, nodes: Integers
-) -> None:
+def locate(children: Integers, slots: Integers, columns: Integers, nodes: Integers) -> None:
     """Fill `nodes` (levels, cases) from its first row, the root."""
     for level in range(len(columns)):
-        find(children, labels, slots, nodes[level], columns[level], nodes[level + 1])
+        find(children, slots, nodes[level], columns[level], nodes[level + 1])
 
 
 @kernel
 def look_up(
     entries: Integers,
-    values: Integers,
     slots: Integers,
     probabilities: Floats,
     weights: Floats,
@@ -96,7 +88,7 @@ def look_up(
     """Fill `chances` (levels, cases) with each value's probability at every level."""
     found = np.empty(len(wanted), dtype=np.int32)
     for level in range(len(nodes)):
-        find(entries, values, slots, nodes[level], wanted, found)
+        find(entries, slots, nodes[level], wanted, found)
         for case in range(len(wanted)):
             node, entry = nodes[level, case], found[case]
             listed, weighted = entry != ABSENT, (entry == ABSENT) & (node != ABSENT)
@@ -108,7 +100,6 @@ def look_up(
 @kernel
 def look_up_deepest(
     entries: Integers,
-    values: Integers,
     slots: Integers,
     probabilities: Floats,
     weights: Floats,
@@ -122,7 +113,7 @@ def look_up_deepest(
     for level in range(len(nodes) - 1, -1, -1):
         for case in range(len(wanted)):
             asked[case] = ABSENT if done[case] else nodes[level, case]
-        find(entries, values, slots, asked, wanted, found)
+        find(entries, slots, asked, wanted, found)
         for case in range(len(wanted)):
             node, entry = asked[case], found[case]
             listed, weighted = entry != ABSENT, (entry == ABSENT) & (node != ABSENT) & (level > 0)
