@@ -2,6 +2,7 @@
 
 import inspect
 from pathlib import Path
+from typing import Literal, get_args, get_origin
 
 import attrs
 import typer.main
@@ -38,8 +39,8 @@ def option_table(parameters):
         default = "" if default is None or default is False else default
         name = each.name.upper() if each.param_type_name == "argument" else ", ".join(each.opts)
         meaning = each.help or ""
-        if choices := getattr(each.type, "choices", None):
-            meaning += f" One of {', '.join(choices)}."
+        if get_origin(kind := each.type_descriptor.annotation) is Literal:
+            meaning += f" One of {', '.join(get_args(kind))}."
         meaning = meaning.replace("|", "\\|").replace("<", "\\<").replace("*", "\\*")
         lines.append(f"| `{name}` | {meaning} | {'required' if each.required else default} |")
     return "\n".join(lines)
@@ -76,10 +77,14 @@ def call(name, value):
 def python_sections():
     for name in sorted(dbnkit.__all__, key=lambda name: (name[0].isupper(), name)):
         value = getattr(dbnkit, name)
-        yield f"### `{name}`\n\n```py\n{call(name, value)}\n```\n\n{inspect.getdoc(value)}\n"
+        yield f"### `{name}`\n"
+        yield described(name, value)
         for method in SHOWN_METHODS.get(name, ()):
-            function = getattr(value, method)
-            yield f"```py\n{call(f'{name}.{method}', function)}\n```\n\n{inspect.getdoc(function)}\n"
+            yield described(f"{name}.{method}", getattr(value, method))
+
+
+def described(name, value):
+    return f"```py\n{call(name, value)}\n```\n\n{inspect.getdoc(value)}\n"
 
 
 SHOWN_METHODS = {

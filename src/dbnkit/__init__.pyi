@@ -30,6 +30,7 @@ from .inference.queries import sequence_log_likelihoods as sequence_log_likeliho
 from .inference.queries import smooth as smooth
 from .inference.queries import step_log_probs as step_log_probs
 from .inference.queries import viterbi as viterbi
+from .inference.stream import StreamingFilter as StreamingFilter
 from .language.context import context_posteriors as context_posteriors
 from .language.context import word_log_probs as word_log_probs
 from .language.evaluation import TextEvaluation as TextEvaluation

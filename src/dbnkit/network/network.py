@@ -93,8 +93,10 @@ class Network:
         if self.layout is not None:
             return self.layout
         word = self.variables.get(WORD)
-        if word and SENTENCE_END in (word.states or ()) and not word.static:
-            return Layout(text="text")
+        if word and word.discrete and not word.static:
+            unfitted_ngram = not word.labels and self[WORD].backs_off
+            if unfitted_ngram or SENTENCE_END in word.labels:
+                return Layout(text="text")
         dynamic = self.structure.lags or self.structure.static or self.structure.initial
         return Layout(sequence="sequence") if dynamic else Layout()
 
