@@ -1,0 +1,8 @@
+"""The experiments, by name."""
+
+EXPERIMENTS = {
+    "metrics": "dbnkit.experiments.metrics:run",
+    "searches": "dbnkit.experiments.searches:run",
+    "constraints": "dbnkit.experiments.constraints:run",
+    "corpus": "dbnkit.experiments.corpus:run",
+}
