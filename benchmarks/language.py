@@ -30,7 +30,7 @@ frame = table.to_pandas().astype("category")
 forbidden = [("word", other) for other in frame if other != "word"]
 start = time.perf_counter()
 network = pybnesian.hc(
-    frame, bn_type=pybnesian.DiscreteBNType(), score="bic", operators=["arcs"], arc_blacklist=forbidden
+    frame, pybnesian.DiscreteBNType(), score="bic", operators=["arcs"], arc_blacklist=forbidden
 )
 arcs = [("word[-1]" if a == "earlier" else a, b) for a, b in network.arcs() if b == "word"]
 print(json.dumps({"arcs": arcs, "seconds": time.perf_counter() - start}))

@@ -20,8 +20,9 @@ def real_data():
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Run a command line in an empty folder; gives its exit_code, stdout and stderr."""
-    from dbnkit.cli.app import app
     from typer.testing import CliRunner
+
+    from dbnkit.cli.app import app
 
     monkeypatch.chdir(tmp_path)
     return lambda *words: CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)

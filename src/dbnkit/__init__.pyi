@@ -9,6 +9,8 @@ from .structure.structure import Structure as Structure
 
 __version__: str
 from .data.read import read as read
+from .data.sharding import read_shards as read_shards
+from .data.shards import Shards as Shards
 from .data.write import to_frame as to_frame
 from .distributions.backoff import Backoff as Backoff
 from .distributions.gaussian import Gaussian as Gaussian
@@ -17,6 +19,7 @@ from .distributions.sparse import Deterministic as Deterministic
 from .distributions.sparse import SparseTable as SparseTable
 from .distributions.switching import Switching as Switching
 from .distributions.tree import Tree as Tree
+from .experiments.reproduce import reproduce as reproduce
 from .formats.composition import read_automaton as read_automaton
 from .formats.knowledge import read_knowledge as read_knowledge
 from .formats.models import load as load

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from dbnkit.inference import part, queries, tape
-from dbnkit.inference.full import passes
 from dbnkit.inference.engine import Engine
+from dbnkit.inference.full import passes
 from dbnkit.inference.stream import StreamingFilter
 from tests.enumeration import random_data, random_hmm, random_network, unroll
 

@@ -1,6 +1,6 @@
 import pytest
 
-from dbnkit.verbs.speech import save_recogniser, train_speech
+from dbnkit import save, train_speech
 from tests.speech.synthetic import LEXICON, write_corpus
 
 
@@ -26,5 +26,5 @@ def recogniser(folder):
 
 @pytest.fixture(scope="session")
 def saved(folder, recogniser):
-    save_recogniser(recogniser, folder / "model.dbn")
+    save(recogniser, folder / "model.dbn")
     return folder / "model.dbn"

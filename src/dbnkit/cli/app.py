@@ -14,6 +14,7 @@ from dbnkit.cli import (
     learn,
     models,
     refine,
+    reproduce,
     speech,
 )
 from dbnkit.cli.command import add_commands
@@ -40,6 +41,7 @@ add_commands(
     compare.compare,
     models.show,
     models.convert,
+    reproduce.reproduce,
 )
 app.add_typer(speech.app, name="speech")
 

@@ -1,13 +1,14 @@
 """Turning a function that returns an `Outcome` into a command."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
 import typer
 
-from dbnkit.cli.options import TABLE_OPTIONS, Json
+from dbnkit.cli.options import TABLE_OPTIONS, Json, Scheduler
 from dbnkit.cli.output import Outcome, print_outcome, reporting, say
 from dbnkit.runtime.errors import DbnkitError
 
@@ -24,13 +25,13 @@ def _as_command(function: Callable[..., Outcome]) -> Callable[..., None]:
     reads_table = parameters.pop("table", None) is not None
 
     @wraps(function)
-    def command(*, as_json: bool, **arguments: Any) -> None:
+    def command(*, as_json: bool, scheduler: str | None = None, **arguments: Any) -> None:
         if reads_table:
             options = {name: arguments.pop(name) for name in TABLE_OPTIONS}
             arguments["table"] = {name: v for name, v in options.items() if v not in (None, [])}
         try:
-            with reporting():
-                outcome = function(**arguments)
+            with reporting(), _on_cluster(scheduler, arguments) as completed:
+                outcome = function(**completed)
         except (DbnkitError, OSError, MemoryError) as error:
             say(f"Error: {str(error) or 'There is not enough memory for this job.'}")
             raise typer.Exit(BAD_INPUT) from error
@@ -38,11 +39,26 @@ def _as_command(function: Callable[..., Outcome]) -> Callable[..., None]:
         if outcome.failed:
             raise typer.Exit(SOME_FAILED)
 
-    added = [_keyword(name, kind, None) for name, kind in TABLE_OPTIONS.items() if reads_table]
+    added = [_keyword("scheduler", Scheduler, None)] if "workers" in parameters else []
+    added += [_keyword(name, kind, None) for name, kind in TABLE_OPTIONS.items() if reads_table]
     signature = inspect.Signature([*parameters.values(), *added, _keyword("as_json", Json, False)])
     command.__signature__ = signature  # type: ignore[attr-defined]
     command.__annotations__ = {name: p.annotation for name, p in signature.parameters.items()}
     return command
+
+
+@contextmanager
+def _on_cluster(scheduler: str | None, arguments: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The arguments, with a client of the scheduler for their workers if there is one."""
+    if scheduler is None:
+        yield arguments
+        return
+    if arguments["workers"] is not None:
+        raise DbnkitError("Give --workers or --scheduler, not both. A cluster brings its own.")
+    from dbnkit.runtime.cluster import connected
+
+    with connected(scheduler) as client:
+        yield arguments | {"workers": client}
 
 
 def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:

@@ -17,6 +17,10 @@ Seed = Annotated[int, Option(min=0, help="The seed of the random numbers.")]
 Workers = Annotated[
     int | None, Option(min=1, help="How many threads to use.", show_default="every core")
 ]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler instead.")
+]
+"""Every command that takes `workers` gets this too."""
 Given = Annotated[
     list[str] | None, Option(metavar="NAME=VALUE", help="A variable's value. Repeatable.")
 ]

@@ -36,11 +36,13 @@ def train(
     workers: Workers = None,
 ) -> Outcome:
     """Train a recogniser from audio and word transcripts."""
-    from dbnkit.verbs.speech import recogniser_file, save_recogniser, train_speech
+    from dbnkit.formats.models import output_format, save
+    from dbnkit.verbs.speech import train_speech
 
-    recogniser_file(output)
+    if output_format(output) != "dbn":
+        raise DbnkitError(f"Cannot write {output} as a recogniser: its name must end in .dbn.")
     model = train_speech(manifest, lexicon=lexicon, network=network, seed=seed, workers=workers)
-    save_recogniser(model, output)
+    save(model, output)
     facts = {
         "phones": len(model.model.phones),
         "words": len(model.words),

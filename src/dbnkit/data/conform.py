@@ -16,6 +16,7 @@ from dbnkit.data.header import find_column, plain_name, require_column
 from dbnkit.data.layout import Layout
 from dbnkit.data.read import DataSource
 from dbnkit.data.recode import Unseen, recode
+from dbnkit.data.shards import Shards, gathered
 from dbnkit.data.table import TableSource, read_table, require_rows, source_name, without_empty_rows
 from dbnkit.data.variable import WORD, Variable
 from dbnkit.data.vocabulary import is_open, with_vocabularies
@@ -39,8 +40,8 @@ def conform(
     Variables that the data lacks are absent from the result, and those without states yet take
     the data's. An unknown word becomes `<unk>`; `unseen` decides about other unknown labels.
     """
-    if isinstance(source, Dataset):
-        data = _matching(source, variables)
+    if isinstance(source, Dataset | Shards):
+        data = _matching(gathered(source), variables)
     else:
         data = _read_matching(source, variables, layout or Layout())
     return recode(data, variables, unseen)

@@ -101,6 +101,10 @@ class Dataset:
     def step_count(self) -> int:
         return int(self.offsets[-1])
 
+    @property
+    def group_count(self) -> int | None:
+        return None if self.groups is None else int(self.groups[-1]) + 1
+
     @cached_property
     def lengths(self) -> Integers:
         return np.diff(self.offsets)
@@ -157,6 +161,10 @@ class Dataset:
         return attrs.evolve(
             self, variables=variables, columns={name: self.columns[name] for name in variables}
         )
+
+    def without(self, sequences: Integers) -> Self:
+        """A copy with all sequences but these."""
+        return self.take(np.delete(np.arange(self.sequence_count), sequences))
 
     def take(self, sequences: Integers) -> Self:
         """A copy with only these sequences, in this order."""

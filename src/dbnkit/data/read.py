@@ -13,13 +13,14 @@ from dbnkit.data.dataset import Dataset
 from dbnkit.data.header import require_column
 from dbnkit.data.layout import Layout
 from dbnkit.data.recode import recode
+from dbnkit.data.shards import Shards, gathered
 from dbnkit.data.table import TableSource, read_table, source_name
 from dbnkit.data.variable import Label, as_states
 from dbnkit.data.vocabulary import is_open, with_vocabularies
 from dbnkit.runtime.errors import DbnkitError, unknown_name
 
-DataSource = Dataset | TableSource
-"""A Dataset, a pandas or Polars frame, a file, or a list or folder of Parquet shards."""
+DataSource = Dataset | Shards | TableSource
+"""A Dataset, Shards, a pandas or Polars frame, a file, or a list or folder of Parquet shards."""
 
 NAME_LISTS = ("ignore", "discrete", "continuous")
 
@@ -38,14 +39,20 @@ def read(
     Words that occur less than `min_count` times become `<unk>`. `delimiter` and `encoding`
     override what is detected in a text file.
     """
-    for option in layout:
+    return _read(source, layout_of(layout), states or {})
+
+
+def layout_of(options: Mapping[str, Any]) -> Layout:
+    for option in options:
         if option not in attrs.fields_dict(Layout):
             raise unknown_name("option", option, [*attrs.fields_dict(Layout), "states"])
-    return _read(source, Layout(**layout), states or {})
+    return Layout(**options)
 
 
 def as_dataset(source: DataSource, layout: Layout | None = None) -> Dataset:
     """A Dataset with its codes checked, or a table read with `layout`."""
+    if isinstance(source, Shards):
+        return gathered(source)
     if not isinstance(source, Dataset):
         return _read(source, layout or Layout(), {})
     checked = recode(source, source.variables, "back-off")

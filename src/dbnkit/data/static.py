@@ -1,5 +1,8 @@
 """Variables that have one value for a whole sequence."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import numpy as np
 
 from dbnkit.runtime.arrays import Array, Integers, Mask
@@ -14,21 +17,41 @@ def per_sequence(column: Array, offsets: Integers) -> tuple[Array, int | None]:
     return values, int(steps.argmax()) if steps.any() else None
 
 
-def looks_static(column: Array, offsets: Integers) -> bool:
-    """Whether the data shows that the column never changes within a sequence.
+class Constancy(NamedTuple):
+    """What some sequences show of a column."""
+
+    constant: bool
+    """No sequence has two different values."""
+    repeated: bool
+    """Some sequence has its value twice."""
+    leading: bool
+    """Values stand only at first steps."""
+
+
+def constancy(column: Array, offsets: Integers) -> Constancy:
+    sequence_count = len(offsets) - 1
+    for count in (min(sequence_count, 50), sequence_count):  # Most columns change early on.
+        if per_sequence(column[: offsets[count]], offsets[: count + 1])[1] is not None:
+            return Constancy(constant=False, repeated=False, leading=False)
+    seen = np.asarray(observed(column).reshape(len(column), -1).any(axis=1))
+    counts = np.add.reduceat(seen, offsets[:-1], dtype=np.int64)
+    return Constancy(True, bool(counts.max() > 1), bool(counts.sum() == seen[offsets[:-1]].sum()))
+
+
+def shows_static(findings: Iterable[Constancy], sequence_count: int, step_count: int) -> bool:
+    """Whether the data, in one or more parts, shows that a column never changes in a sequence.
 
     One sequence cannot show that, nor can sequences that each have one value at most, unless
     that is always on the first of several rows.
     """
-    sequence_count = len(offsets) - 1
-    if sequence_count in (1, len(column)):
+    if sequence_count in (1, step_count):
         return False
-    for count in (min(sequence_count, 50), sequence_count):  # Most columns change early on.
-        if per_sequence(column[: offsets[count]], offsets[: count + 1])[1] is not None:
-            return False
-    seen = np.asarray(observed(column).reshape(len(column), -1).any(axis=1))
-    counts = np.add.reduceat(seen, offsets[:-1], dtype=np.int64)
-    return bool(counts.max() > 1 or counts.sum() == seen[offsets[:-1]].sum())
+    constant, repeated, leading = zip(*findings, strict=True)
+    return all(constant) and (any(repeated) or all(leading))
+
+
+def looks_static(column: Array, offsets: Integers) -> bool:
+    return shows_static(map(constancy, [column], [offsets]), len(offsets) - 1, len(column))
 
 
 def observed(column: Array) -> Mask:

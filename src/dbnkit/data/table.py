@@ -100,14 +100,19 @@ def shard_paths(source: PathLike | Sequence[PathLike]) -> list[Path]:
     return [Path(path) for path in source]
 
 
-def _joined(shards: list[pl.DataFrame], paths: list[Path]) -> pl.DataFrame:
-    names = shards[0].columns
-    for shard, path in zip(shards, paths, strict=True):
-        if odd := sorted(set(names) ^ set(shard.columns)):
+def check_columns(headers: Sequence[list[str]], paths: list[Path]) -> None:
+    """Refuse shards that differ in their columns."""
+    for header, path in zip(headers, paths, strict=True):
+        if odd := sorted(set(headers[0]) ^ set(header)):
             raise DbnkitError(
                 f"Only one of {paths[0]} and {path} has {listing(odd)}. "
                 "Every shard needs the same columns."
             )
+
+
+def _joined(shards: list[pl.DataFrame], paths: list[Path]) -> pl.DataFrame:
+    check_columns([shard.columns for shard in shards], paths)
+    names = shards[0].columns
     try:
         return pl.concat([shard[names] for shard in shards], how="vertical_relaxed")
     except pl.exceptions.PolarsError as error:

@@ -20,7 +20,7 @@ from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.limits import MAX_STATES
 
-Rule = Mapping[Any, Any] | Callable[..., Any]
+Rule = Mapping[Any, Any] | Callable[..., Any] | Array
 """What follows from the parents' labels: a mapping from one label or a tuple, or a function."""
 
 
@@ -118,7 +118,7 @@ class Listed(Tabular):
                 f"{MAX_STATES:,}. List the combinations that can occur, as a mapping or entries."
             )
         function = self.rule
-        assert function is not None
+        assert callable(function)
         combinations = itertools.product(*(parent.labels for parent in parents))
         return ((labels, function(*labels)) for labels in combinations)
 

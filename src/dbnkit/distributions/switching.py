@@ -33,6 +33,7 @@ class Switching(Distribution):
         self,
         branches: Mapping[Any, Distribution] | Sequence[Distribution],
         by: Deterministic | Iterable[str | Node],
+        states: int | Iterable[Label] = (),
         **common: Any,
     ) -> None:
         if isinstance(branches, Mapping) and not isinstance(by, Deterministic):
@@ -44,7 +45,7 @@ class Switching(Distribution):
             raise DbnkitError("A Switching needs a distribution for each state of its switch.")
         if not isinstance(by, Deterministic) or by.states != tuple(range(len(by.states))):
             raise DbnkitError("Give a Switching a mapping from its switch's states to branches.")
-        self.__attrs_init__(tuple(branches), by, **common)  # type: ignore[attr-defined]
+        self.__attrs_init__(tuple(branches), by, states=states, **common)
         nodes = [node for part in (by, *branches) for node in part.parents]
         object.__setattr__(self, "parents", tuple(dict.fromkeys(nodes)))
 

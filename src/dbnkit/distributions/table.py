@@ -102,7 +102,7 @@ class Table(Tabular):
             )
 
     def shaped(self, variable: Variable, parents: Sequence[Variable]) -> Self:
-        """Uniform; if it names only some of the variable's states, over those."""
+        """Uniform over its own states, which in a branch may be only some of the variable's."""
         own = set(self.states) if set(self.states) <= set(variable.labels) else set()
         allowed = np.array([not own or label in own for label in variable.labels])
         uniform = np.broadcast_to(allowed / allowed.sum(), table_shape(variable, parents))
@@ -113,7 +113,7 @@ class Table(Tabular):
 
     def sample(self, parents: Sequence[Array], count: int, rng: np.random.Generator) -> Array:
         rows = flat_index(parents, self.cells.shape[:-1], count)
-        return self._urns.draw(rows, rng) - rows * self.cells.shape[-1]
+        return np.asarray(self._urns.draw(rows, rng) % self.cells.shape[-1])
 
     def outcomes(self, parents: Sequence[Array], count: int) -> Outcomes:
         rows = flat_index(parents, self.cells.shape[:-1], count)
@@ -130,7 +130,7 @@ class Table(Tabular):
 
     def _imaginary_cases(self, prior: Prior) -> Floats | float:
         each = prior.ess / self.cells.size
-        return each * (self.cells > 0) if prior.keeps_zeros else each
+        return np.where(self.cells > 0, each, 0.0) if prior.keeps_zeros else each
 
     @cached_property
     def _possible(self) -> tuple[Integers, Integers]:
@@ -157,10 +157,3 @@ def table_shape(variable: Variable, parents: Sequence[Variable]) -> tuple[int, .
             "or a back-off distribution, which stores only the contexts that occur."
         )
     return shape
-
-
-def draw_from_rows(probabilities: Floats, rows: Array, rng: np.random.Generator) -> Array:
-    """One draw from each of the given rows."""
-    width = probabilities.shape[1]
-    urns = Urns.of(probabilities.ravel(), np.arange(0, probabilities.size + 1, width))
-    return urns.draw(rows, rng) % width

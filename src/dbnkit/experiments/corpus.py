@@ -55,8 +55,8 @@ def run(setup: Setup) -> Results:
     return Results(
         title="Language models of a real corpus",
         method=(
-            f"Learned from {training.step_count:,} tokens and tested on {test.step_count:,} others, "
-            f"with one vocabulary of {data.variables[WORD].size:,}. Trial 1 is `mdl` with `ga`; trial 2 "
+            f"Learned from {training.step_count:,} tokens and tested on {test.step_count:,}, with "
+            f"one vocabulary of {data.variables[WORD].size:,}. Trial 1 is `mdl` with `ga`; trial 2 "
             "must contain the bigram; in trial 3 the word must have a context as a parent too. "
             "Perplexity is per word, given the context. The word's distribution is a smoothed "
             "back-off, but under `mdl-local` its tree."

@@ -27,7 +27,7 @@ def run(setup: Setup) -> Results:
         title="The scores on artificial languages",
         method=(
             f"Networks: {rows['network'].n_unique()}, of two to four variables, reconstructed from "
-            f"the thesis's text, with random tables. Trials of each size: {rows['trial'].n_unique()}. "
+            f"the thesis's text, with random tables. Trials: {rows['trial'].n_unique()}. "
             "A sentence gives one case, its context and one word, so that no context is counted "
             "twice. Each score gets its exact optimum; `auto` is the default score and search. "
             "The table has the mean arcs at the largest size."

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 from matplotlib.figure import Figure
 
 from dbnkit.data.read import DataSource
@@ -51,7 +52,7 @@ def _figure(plot: Plot) -> Figure:
     panels = figure.subplots(ncols=len(plot.y), squeeze=False)[0]
     for axes, column in zip(panels, plot.y, strict=True):
         for (label,), rows in plot.rows.group_by(plot.lines, maintain_order=True):
-            means = rows.group_by(plot.x, maintain_order=True).mean()
+            means = rows.group_by(plot.x, maintain_order=True).agg(pl.mean(column))
             axes.plot(means[plot.x], means[column], marker="o", markersize=4, label=str(label))
         axes.set(xlabel=plot.x, ylabel=column)
         axes.spines[["top", "right"]].set_visible(False)

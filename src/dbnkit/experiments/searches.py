@@ -53,8 +53,8 @@ def run(setup: Setup) -> Results:
         title="The genetic algorithm against the particle swarm",
         method=(
             f"`mdl` on {SENTENCES:,} cases of the thesis's networks and, since four variables are "
-            f"soon exhausted, of larger random ones; {len(seeds)} seeds each. A search stops at the "
-            "exact optimum. The table has the share of runs that reach it, and the median work. "
+            f"soon exhausted, of larger random ones; {len(seeds)} seeds each. A run stops at the "
+            "exact optimum. The table has the share of runs that reach it, and median work. "
             "`auto` is the default search. The plots are of the largest networks."
         ),
         summary=summary.sort("variables", "search"),

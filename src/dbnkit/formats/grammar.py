@@ -1,9 +1,9 @@
-"""The sentences that a decoder may hear: a list of them, or an automaton in OpenFst's text form."""
+"""The sentences that a decoder may hear: a list of them, or an automaton over words."""
 
 from collections import defaultdict
 
-from dbnkit.data.textfile import read_text
-from dbnkit.formats.fst import read_fst
+from dbnkit.data.textfile import format_suffix, read_text
+from dbnkit.formats.composition import read_automaton
 from dbnkit.network.automaton import Automaton
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike
@@ -16,8 +16,9 @@ def read_grammar(path: PathLike) -> Automaton:
         raise DbnkitError(f"{path} is empty. Write each allowed sentence on a line.")
     if sentences[0][0].startswith(("#JSGF", "#ABNF", "<?xml")):
         raise DbnkitError(f"{path} is a rule grammar. Give a sentence a line, or OpenFst text.")
-    if len(sentences[0]) > 2 and all(field.isdecimal() for field in sentences[0][:2]):
-        return read_fst(path)
+    numbered = len(sentences[0]) > 2 and all(field.isdecimal() for field in sentences[0][:2])
+    if numbered or format_suffix(path) == ".toml":
+        return read_automaton(path)
     return _tree(sentences)
 
 

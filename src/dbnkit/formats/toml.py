@@ -1,5 +1,7 @@
 """Networks written by hand, in TOML."""
 
+from typing import Any
+
 import attrs
 
 from dbnkit.data.layout import Layout
@@ -43,12 +45,11 @@ def layout_from(document: Section) -> Layout | None:
     data, fields = document.section("data"), attrs.fields_dict(Layout)
     data.allow(*fields)
     kinds = {key: str if fields[key].default is None else type(fields[key].default) for key in data}
-    return Layout(
-        **{
-            key: data.names(key) if kind is tuple else data.get(key, kind)
-            for key, kind in kinds.items()
-        }
-    )
+    values: dict[str, Any] = {
+        key: data.names(key) if kind is tuple else data.get(key, kind)
+        for key, kind in kinds.items()
+    }
+    return Layout(**values)
 
 
 def network_from(variables: Section, layout: Layout | None) -> Network:

@@ -234,7 +234,9 @@ def _backoff(family: Family) -> Distribution:
         part.allow("parents", "through")
         paths.append({"parents": part.names("parents"), "through": part.get("through", str)})
     named = as_nodes(node for path in paths for node in path["parents"])
-    common = family.common | {"parents": family.common["parents"] or tuple(dict.fromkeys(named))}
+    common: dict[str, Any] = family.common | {
+        "parents": family.common["parents"] or tuple(dict.fromkeys(named))
+    }
     smoothing = section.get("smoothing", str, default="kneser-ney")
     with blaming(section.where):
         return Backoff(paths=paths, smoothing=smoothing, states=family.child.labels, **common)

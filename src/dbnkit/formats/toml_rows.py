@@ -59,9 +59,9 @@ class Axis:
 
 def rows(spec: Any, axes: Sequence[Axis], where: str) -> dict[Key, Any]:
     """What `spec` says for each combination of the axes' labels that it covers."""
-    found = {(): spec}
+    found: dict[Key, Any] = {(): spec}
     for axis in axes:
-        known, deeper = axis.codes(), {}
+        known, deeper = axis.codes(), dict[Key, Any]()
         for key, part in found.items():
             for label, inner in axis.entries(part, ".".join((where, *key)), known):
                 longer = (*key, label)

@@ -93,7 +93,7 @@ def _combinations(parents: Sequence[Variable]) -> list[tuple[Label, ...]]:
 
 
 def _row(weights: Floats, labels: Sequence[Label]) -> dict[str, float]:
-    return {str(labels[code]): float(weights[code]) for code in np.flatnonzero(weights)}
+    return {str(labels[code]): float(weights[code]) for code in np.flatnonzero(weights).tolist()}
 
 
 def _labelled(each: Listed, variables: Sequence[Variable]) -> list[tuple[Label, ...]]:

@@ -24,7 +24,7 @@ from dbnkit.structure.structure import Structure, topological_order
 
 States = Mapping[str, int | Iterable[Label]]
 
-_COMMON_FIELDS = tuple(attrs.fields_dict(Distribution))
+_COMMON_FIELDS = ("parents", "static", "frozen", "tie")
 
 
 def blank_network(structure: Structure) -> Network:
@@ -84,7 +84,7 @@ def _decided(network: Network, name: str, data: Dataset) -> Distribution:
     def decided(leaf: Distribution) -> Distribution:
         if not isinstance(leaf, Undecided):
             return leaf
-        common = attrs.asdict(leaf, recurse=False, filter=attrs.filters.include(*_COMMON_FIELDS))
+        common = {field: getattr(leaf, field) for field in _COMMON_FIELDS}
         if column is not None and not column.discrete and not states:
             return Gaussian(**common)
         return Table(states=leaf.states, **common)
@@ -143,7 +143,9 @@ def _pooled(leaf: Distribution, data: Dataset, name: str) -> Distribution:
     spread = np.where(spread > 0, spread, 1)
     return attrs.evolve(
         leaf,
-        mean=np.broadcast_to(mean, np.shape(leaf.mean)),
-        variance=np.broadcast_to(np.diag(spread) if leaf.full else spread, np.shape(leaf.variance)),
+        mean=np.broadcast_to(mean, leaf.shape),
+        variance=np.broadcast_to(
+            np.diag(spread) if leaf.full else spread, leaf.shape + leaf.row_variances.shape[2:]
+        ),
         weights=None if leaf.weights is None else np.zeros_like(leaf.weights),
     )

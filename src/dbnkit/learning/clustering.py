@@ -1,9 +1,5 @@
 """Clusters of points, as first guesses at hidden states."""
 
-import itertools
-import math
-from collections.abc import Sequence
-
 import numpy as np
 
 from dbnkit.data.variable import MISSING
@@ -25,7 +21,8 @@ def k_means(points: Floats, count: int, labels: Integers, rng: np.random.Generat
     lengths = np.square(points).sum(axis=1)
 
     def distances(to: Floats) -> Floats:
-        return np.maximum(lengths + (np.square(to).sum(axis=1)[:, None] - 2 * to @ points.T), 0)
+        squares: Floats = lengths + (np.square(to).sum(axis=1)[:, None] - 2 * to @ points.T)
+        return np.maximum(squares, 0)
 
     # Greedy k-means++: of a few far points, each new centre is the one that helps most.
     nearest = distances(centres[placed]).min(axis=0, initial=4 * lengths.max() + 1)
@@ -45,26 +42,3 @@ def k_means(points: Floats, count: int, labels: Integers, rng: np.random.Generat
             np.bincount(clusters, minlength=count) > 0,
         )
     return clusters
-
-
-def factorised(clusters: Integers, sizes: Sequence[int], rng: np.random.Generator) -> Integers:
-    """A series of clusters as several chains, each of which predicts itself as well as can be."""
-    count = math.prod(sizes)
-    moves = np.bincount(clusters[:-1] * count + clusters[1:], minlength=count**2).reshape(count, -1)
-    grid = np.indices(sizes).reshape(len(sizes), count)
-    members = [np.eye(size)[codes] for size, codes in zip(sizes, grid, strict=True)]
-
-    def log_likelihood(cells: Integers) -> float:
-        tables = [each[cells].T @ moves @ each[cells] + 1e-9 for each in members]
-        return sum(float((t * np.log(t / t.sum(axis=1, keepdims=True))).sum()) for t in tables)
-
-    cells = rng.permutation(count)
-    best, before = log_likelihood(cells), -math.inf
-    while best > before:
-        before = best
-        for one, other in itertools.combinations(range(count), 2):
-            swapped = cells.copy()
-            swapped[[one, other]] = cells[[other, one]]
-            if (score := log_likelihood(swapped)) > best:
-                cells, best = swapped, score
-    return np.asarray(grid[:, cells[clusters]])

@@ -1,13 +1,13 @@
 """Guessing hidden values by clustering what is observed below them."""
 
-import math
-
 import numpy as np
 
+from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import MISSING
+from dbnkit.distributions.sparse import Deterministic
 from dbnkit.distributions.table import Table
-from dbnkit.learning.clustering import factorised, k_means, means
+from dbnkit.learning.clustering import k_means, means
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.structure.node import Node
@@ -16,7 +16,6 @@ from dbnkit.structure.structure import topological_order
 # States that persist show more clearly in a moving average. The guesses take these in turn.
 WINDOWS = (1, 5, 1, 15, 1, 3, 1, 41)
 MOST_LABEL_FEATURES = 32
-MOST_JOINT_STATES = 32
 
 
 def guess(
@@ -34,51 +33,28 @@ def guess(
     """
     settled = [name for name in known.variables if name not in hidden]
     seen = list(settled)
-    chains = _sibling_chains(network, seen, [name for name in hidden if name not in known.columns])
-    if chains and turn % 3 == 0:
-        drawn = _with_chains(network, drawn, chains, seen, rng)
-        settled += chains
+    replaced: set[Node] = set()
     for name in topological_order(network.structure.parents):
-        if name in settled or name not in hidden:
+        if name not in hidden:
             continue
+        rule, column = network[name], drawn.columns[name]
         children = [child for child in seen if _depends(network, child, name, hidden)]
-        if children and (_unconstrained(network, name) or turn % 4 > 1):
+        if isinstance(rule, Deterministic) and not rule.initial and replaced & set(rule.parents):
+            codes = rule.apply(Cases(drawn, name, rule.parents).parents, len(column))
+            codes = np.where(codes == MISSING, column, codes)
+        elif children and (unconstrained(network, name) or turn % 4 > 1):
             window = WINDOWS[turn % len(WINDOWS)]
             codes = _clustered(network, drawn, known, name, children, settled, window, rng)
-            drawn = drawn.with_column(
-                drawn.variables[name], codes.astype(drawn.columns[name].dtype)
-            )
+        else:
+            codes = column
+        if codes is not column:
+            drawn = drawn.with_column(drawn.variables[name], codes.astype(column.dtype))
+            replaced.add(Node(name))
         settled.append(name)
     return drawn
 
 
-def _sibling_chains(network: Network, seen: list[str], hidden: list[str]) -> list[str]:
-    """Hidden chains that share an observed child, if they have few enough joint states."""
-    free = [
-        name
-        for name in hidden
-        if Node(name, 1) in network[name].parents and _unconstrained(network, name)
-    ]
-    families = [[name for name in free if Node(name) in network[child].parents] for child in seen]
-    chains = max(families, key=len, default=[])
-    joint = math.prod(network.variables[name].size for name in chains)
-    return chains if len(chains) > 1 and joint <= MOST_JOINT_STATES else []
-
-
-def _with_chains(
-    network: Network, drawn: Dataset, chains: list[str], seen: list[str], rng: np.random.Generator
-) -> Dataset:
-    """Cluster the chains' joint state, and then share it out among them."""
-    children = [child for child in seen if set(map(Node, chains)) & set(network[child].parents)]
-    features = _features(network, drawn, children, seen, rng)
-    sizes = [network.variables[name].size for name in chains]
-    clusters = k_means(features, math.prod(sizes), np.full(len(features), MISSING), rng)
-    for name, codes in zip(chains, factorised(clusters, sizes, rng), strict=True):
-        drawn = drawn.with_column(drawn.variables[name], codes.astype(drawn.columns[name].dtype))
-    return drawn
-
-
-def _unconstrained(network: Network, name: str) -> bool:
+def unconstrained(network: Network, name: str) -> bool:
     return all(isinstance(leaf, Table) and leaf.cells.all() for leaf in network[name].leaves())
 
 
@@ -101,10 +77,10 @@ def _clustered(
 ) -> Integers:
     variable = network.variables[name]
     direct = [child for child in children if Node(name) in network[child].parents] or children
-    features = _features(network, drawn, direct, settled, rng)
+    others = {child: [n for n in network[child].parents if n.name in settled] for child in direct}
+    features = np.hstack([_unexplained(drawn, child, others[child], rng) for child in direct])
     # A mixture's components are found separately for each state of its own parents.
-    beside = {node for child in direct for node in network[child].parents if node.name in settled}
-    within = [node for node in network[name].parents if node in beside]
+    within = [n for n in network[name].parents if any(n in nodes for nodes in others.values())]
     groups = _groups(drawn, within)
     if variable.static:
         features = np.add.reduceat(features, drawn.offsets[:-1]) / drawn.lengths[:, None]
@@ -116,17 +92,6 @@ def _clustered(
     for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
         codes[members] = k_means(features[members], variable.size, codes[members], rng)
     return codes
-
-
-def _features(
-    network: Network,
-    data: Dataset,
-    children: list[str],
-    settled: list[str],
-    rng: np.random.Generator,
-) -> Floats:
-    others = {child: [n for n in network[child].parents if n.name in settled] for child in children}
-    return np.hstack([_unexplained(data, child, nodes, rng) for child, nodes in others.items()])
 
 
 def _groups(data: Dataset, nodes: list[Node]) -> Integers:

@@ -1,5 +1,7 @@
 """Growing a mixture of Gaussians by splitting its heaviest components."""
 
+from typing import Any
+
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
@@ -108,7 +110,7 @@ def _split(
         step = SPREAD * deviation * rng.choice([-1, 1], deviation.shape)
         arrays["mean"][growing, heaviest] -= step
         arrays["mean"][growing, spare] += step
-    restored = {
+    restored: dict[str, Any] = {
         name: np.moveaxis(array.reshape(*rows, *array.shape[1:]), front, axes)
         for name, array in arrays.items()
     }

@@ -1,5 +1,7 @@
 """Starting points for EM: several guesses at the hidden values compete for a few iterations."""
 
+from collections import deque
+
 import attrs
 import numpy as np
 
@@ -10,17 +12,19 @@ from dbnkit.distributions.table import Table
 from dbnkit.inference.engine import Engine
 from dbnkit.inference.queries import complete
 from dbnkit.learning.em import Task, iterate
+from dbnkit.learning.factorial import JOINT, flattened, regrouped, sibling_chains
 from dbnkit.learning.guessing import guess
 from dbnkit.learning.parameters import Place, Statistics, complete_statistics, leaves_of, maximise
 from dbnkit.learning.schedule import only
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array
-from dbnkit.runtime.progress import stage
+from dbnkit.runtime.progress import Advance, stage
 from dbnkit.structure.history import FitRecord
 
 DEFAULT_STARTS = 8
 # Each round drops the worse half of the starts, and is twice as long as the one before.
 FIRST_ROUND = 10
+REGROUPINGS = 2
 TRIAL_STEPS = 30_000
 # The share of a guess's counts that is spread evenly, so that EM can still undo the guess.
 DOUBT = 0.1
@@ -29,31 +33,44 @@ DOUBT = 0.1
 def best_start(network: Network, task: Task, blank: frozenset[Place]) -> Network:
     """The most promising parameters for the `blank` places; with restarts, for all free ones."""
     schedule = task.schedule
-    hidden = [name for name in network if _mostly_unknown(network, task.data, name)]
-    guessed = bool(blank and hidden)
+    guessed = bool(blank) and any(_mostly_unknown(network, task.data, name) for name in network)
     count = schedule.restarts or (DEFAULT_STARTS if guessed else 1)
     if count == 1 and not guessed:
         return network
     if schedule.restarts is None:
         task = attrs.evolve(task, data=_trial_data(task.data, can_cut=not network.final))
-    rng = np.random.default_rng(schedule.seed)
     with stage("Trying starting points", 2 * count) as advance:
         task = _possible(network, task)
-        drawn = complete(network, task.data, seed=schedule.seed, beam=schedule.beam, workers=1)
-        starts = [] if guessed else [network]
-        while len(starts) < count:
-            data = guess(network, drawn, task.data, hidden, len(starts), rng)
-            starts.append(_estimated(network, data, blank if guessed else task.free, task))
-            advance(1)
-        engine = Engine(network, task.data, beam=schedule.beam)
-        iterations = FIRST_ROUND
-        while len(starts) > 1:
-            trials = [_trial(task, engine, start, iterations) for start in starts]
-            iterations *= 2
-            trials.sort(key=lambda trial: -trial[0])
-            starts = [start for _, start in trials[: (len(trials) + 1) // 2]]
-            advance(len(trials))
+        given = [] if guessed else [network]
+        starts = given + _guesses(
+            network, task, blank if guessed else task.free, count - len(given)
+        )
+        return _winner(task, starts, advance)
+
+
+def _guesses(network: Network, task: Task, places: frozenset[Place], count: int) -> list[Network]:
+    rng, drawn = np.random.default_rng(task.schedule.seed), _drawn(network, task)
+    hidden = [name for name in network if _mostly_unknown(network, task.data, name)]
+    guesses = [guess(network, drawn, task.data, hidden, turn, rng) for turn in range(count)]
+    if count > REGROUPINGS and (chains := sibling_chains(network, task.data)):
+        flat, own = flattened(network, chains), {Place(JOINT, 0, 0), Place(JOINT, 1, 0)}
+        flat_task = attrs.evolve(task, free=task.free | own)
+        drawn = _drawn(_winner(flat_task, _guesses(flat, flat_task, places | own, count)), task)
+        guesses[-REGROUPINGS:] = [regrouped(drawn, chains, rng) for _ in range(REGROUPINGS)]
+    return [_estimated(network, data, places, task) for data in guesses]
+
+
+def _winner(task: Task, starts: list[Network], advance: Advance = lambda amount: None) -> Network:
+    engine, iterations = Engine(starts[0], task.data, beam=task.schedule.beam), FIRST_ROUND
+    while len(starts) > 1:
+        advance(len(starts))
+        starts = _ranked(task, engine, starts, iterations)[: (len(starts) + 1) // 2]
+        iterations *= 2
     return starts[0]
+
+
+def _drawn(network: Network, task: Task) -> Dataset:
+    return complete(network, task.data, seed=task.schedule.seed, beam=task.schedule.beam, workers=1)
 
 
 def _mostly_unknown(network: Network, data: Dataset, name: str) -> bool:
@@ -111,8 +128,12 @@ def _estimated(network: Network, data: Dataset, places: frozenset[Place], task: 
     return maximise(network, statistics, places, task.prior)
 
 
-def _trial(task: Task, engine: Engine, start: Network, iterations: int) -> tuple[float, Network]:
-    iterations = min(iterations, task.schedule.iterations)
-    short = attrs.evolve(task, schedule=attrs.evolve(task.schedule, iterations=iterations))
-    *_, last = iterate(short, engine, start, FitRecord(log_likelihood=(), converged=False))
-    return last.record.objective[-1], last.network
+def _ranked(task: Task, engine: Engine, starts: list[Network], iterations: int) -> list[Network]:
+    """The starts after some iterations of EM, best first."""
+    schedule = attrs.evolve(task.schedule, iterations=min(iterations, task.schedule.iterations))
+    short, nothing = (
+        attrs.evolve(task, schedule=schedule),
+        FitRecord(log_likelihood=(), converged=False),
+    )
+    ends = [deque(iterate(short, engine, start, nothing), maxlen=1)[0] for start in starts]
+    return [end.network for end in sorted(ends, key=lambda end: -end.record.objective[-1])]

@@ -140,7 +140,8 @@ def chains(transcripts: Sequence[Sequence[str]], submodels: Mapping[str, int]) -
     first, last = np.diff(owner, prepend=-1) > 0, np.diff(owner, append=len(lengths)) > 0
     source = np.flatnonzero(~last)
     submodel = _positions(chain.from_iterable(transcripts), submodels)
-    return Arcs(submodel, first * 1.0, last * 1.0, owner, source, source + 1, np.ones(len(source)))
+    start, final = first.astype(np.float64), last.astype(np.float64)
+    return Arcs(submodel, start, final, owner, source, source + 1, np.ones(len(source)))
 
 
 def side_by_side(automata: Sequence[Arcs]) -> Arcs:

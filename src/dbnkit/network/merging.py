@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -101,20 +102,20 @@ def _common(name: str, holders: Sequence[Network], variables: Variables) -> Dist
     """The distribution of a variable that no submodel can change."""
     first, *others = (widened(each[name], name, each.variables, variables) for each in holders)
     for other in others:
-        if type(other) is not type(first) or not _equal(first, other):
+        if not _equal(first, other):
             raise DbnkitError(
                 f"'{name}' is static or an input, so it must be the same in every submodel."
             )
     return first
 
 
-def _equal(one: object, other: object) -> bool:
-    if attrs.has(type(one)) and type(one) is type(other):
+def _equal(one: Any, other: Any) -> bool:
+    if isinstance(one, Distribution) and type(one) is type(other):
         fields = attrs.fields_dict(type(one))
         return all(_equal(getattr(one, name), getattr(other, name)) for name in fields)
     if isinstance(one, tuple) and isinstance(other, tuple):
         return len(one) == len(other) and all(map(_equal, one, other))
-    return bool(np.array_equal(one, other))  # type: ignore[arg-type]
+    return bool(np.array_equal(one, other))
 
 
 @attrs.frozen

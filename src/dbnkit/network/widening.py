@@ -1,6 +1,7 @@
 """A distribution for variables that have more states than it knows, or another order."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
 import attrs
 import numpy as np
@@ -15,6 +16,7 @@ from dbnkit.runtime.arrays import Floats, Integers
 from dbnkit.runtime.errors import DbnkitError
 
 Variables = Mapping[str, Variable]
+Kind = TypeVar("Kind", bound=Listed)
 
 
 def widened(each: Distribution, name: str, old: Variables, new: Variables) -> Distribution:
@@ -52,7 +54,7 @@ def _codes(old: Variables, new: Variables, name: str) -> Integers:
     return np.array([position[str(label)] for label in old[name].labels], dtype=np.int32)
 
 
-def _listed(each: Listed, codes: list[Integers]) -> Listed:
+def _listed(each: Kind, codes: list[Integers]) -> Kind:
     """With the first columns of its entries recoded. A rule in labels needs no change."""
     if each.entries is None:
         return each

@@ -1,22 +1,41 @@
-"""Spreading work over threads, or over any `concurrent.futures` executor."""
+"""Sharing work among threads, or the workers of any `concurrent.futures` executor."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, Protocol, TypeGuard, TypeVar
 
 from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.progress import tell
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-Workers = int | Executor | None
-"""A number of threads, an executor to use instead, or None for a thread on every core."""
+
+class Cluster(Protocol):
+    """A Dask client, described so that Dask need not be installed."""
+
+    def nthreads(self) -> Any: ...
+
+    def scheduler_info(self) -> Any: ...
+
+
+Workers = int | Executor | Cluster | None
+"""A number of threads, an executor, a Dask client, or None for a thread on every core."""
+
+
+def is_cluster(workers: Workers) -> TypeGuard[Cluster]:
+    return hasattr(workers, "scheduler_info")
+
+
+def at_home(workers: Workers) -> Workers:
+    """The workers for what is left to this machine, once a cluster has been given its share."""
+    return None if is_cluster(workers) else workers
 
 
 def worker_count(workers: Workers) -> int:
-    """How many tasks are worth running at once."""
+    """How many tasks are worth running at once on this machine."""
     if isinstance(workers, int):
         if workers < 1:
             raise DbnkitError(f"The number of workers must be at least 1, not {workers}.")
@@ -29,6 +48,9 @@ def worker_count(workers: Workers) -> int:
 @contextmanager
 def pooled(workers: Workers) -> Iterator[Workers]:
     """Keep one set of threads alive for many calls of `parallel_map`."""
+    if is_cluster(workers):  # A cluster takes only what `runtime.spread` hands it.
+        tell("This work cannot be spread over the cluster, so it runs on this machine.")
+        workers = None
     if isinstance(workers, Executor) or worker_count(workers) == 1:
         yield workers
         return

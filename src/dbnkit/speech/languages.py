@@ -12,7 +12,7 @@ import numpy as np
 from dbnkit.data.variable import END_CODE, SENTENCE_END, START, UNKNOWN_CODE, WORD
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.language.nearest import nearest_ngram
-from dbnkit.language.prior import combinations, context_prior
+from dbnkit.language.prior import ContextPrior, combinations
 from dbnkit.language.scorer import Scorer
 from dbnkit.network.automaton import Automaton
 from dbnkit.network.network import Network
@@ -109,7 +109,7 @@ class LanguageModel:
             return [(utterance, 0.0)]
         given = self._scorer.model.encode_context(self._given(utterance))
         known = {name: np.array([code]) for name, code in given.items()}
-        [prior] = context_prior(self.network, lacking, known, 1)
+        [prior] = ContextPrior(self.network)(lacking, known, 1)
         values, readings = combinations(self.network, lacking), []
         for row in np.argsort(-prior, kind="stable")[: min(MOST_READINGS, np.count_nonzero(prior))]:
             pairs = zip(lacking, values[row], strict=True)

@@ -10,6 +10,7 @@ import numpy as np
 
 from dbnkit.data.variable import Variable
 from dbnkit.inference.engine import Engine
+from dbnkit.inference.lattice import Segments
 from dbnkit.network.network import Network
 from dbnkit.runtime.workers import Workers
 from dbnkit.speech.acoustic_model import AcousticModel
@@ -119,7 +120,7 @@ class Search:
                 found[sequence] = self._acoustic(own)
         return found
 
-    def _acoustic(self, records) -> list[Segment]:
+    def _acoustic(self, records: Segments) -> list[Segment]:
         """Segments with the first pass's language weights taken out again."""
         start, stop, token, previous, score = records
         graph = self.language.graph

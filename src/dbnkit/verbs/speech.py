@@ -7,11 +7,10 @@ from pathlib import Path
 from dbnkit.data.table import TableSource
 from dbnkit.data.textfile import read_text
 from dbnkit.formats.ctm import write_ctm
-from dbnkit.formats.dbn import read_dbn, write_dbn
 from dbnkit.formats.grammar import read_grammar
 from dbnkit.formats.kaldi import RECORDINGS, read_kaldi
 from dbnkit.formats.manifest import AUDIO_SUFFIXES, read_files, read_folder, read_manifest
-from dbnkit.formats.models import load
+from dbnkit.formats.models import load, load_network
 from dbnkit.formats.textgrid import textgrid_folder, write_textgrids
 from dbnkit.network.automaton import Automaton
 from dbnkit.network.network import Network
@@ -105,7 +104,7 @@ def decode_speech(
     recogniser = _prepared(recogniser, lexicon)
     language: Grammar | LanguageModel
     if lm is not None:
-        model = lm if isinstance(lm, Network) else load(lm)
+        model = lm if isinstance(lm, Network) else load_network(lm)
         language = LanguageModel.of(model, recogniser.lexicon, weight, -penalty)
     elif grammar is not None:
         automaton = grammar if isinstance(grammar, Automaton) else read_grammar(grammar)
@@ -144,32 +143,14 @@ def writes_ctm(path: PathLike) -> bool:
     return is_ctm
 
 
-def save_recogniser(recogniser: Recogniser, path: PathLike) -> None:
-    """Write a recogniser as a `.dbn` file, whole or not at all."""
-    write_dbn(recogniser, recogniser_file(path))
-
-
-def recogniser_file(path: PathLike) -> Path:
-    """`path`, if a recogniser can be saved there. Long jobs ask first."""
-    if Path(path).suffix.lower() != ".dbn":
-        raise DbnkitError(f"Cannot write {path} as a recogniser: its name must end in .dbn.")
-    return writable_file(path)
-
-
-def load_recogniser(path: PathLike) -> Recogniser:
-    """Open a recogniser that `speech train` or `save_recogniser` wrote."""
-    model = read_dbn(path)
-    if not isinstance(model, Recogniser):
-        raise DbnkitError(f"{path} is not a recogniser. Make one with `dbnkit speech train`.")
-    return model
-
-
 def _as_lexicon(lexicon: Lexicon | PathLike) -> Lexicon:
     return lexicon if isinstance(lexicon, Lexicon) else read_lexicon(lexicon)
 
 
 def _prepared(recogniser: Recogniser | PathLike, lexicon: Lexicon | PathLike | None) -> Recogniser:
-    model = recogniser if isinstance(recogniser, Recogniser) else load_recogniser(recogniser)
+    model = recogniser if isinstance(recogniser, Recogniser) else load(recogniser)
+    if not isinstance(model, Recogniser):
+        raise DbnkitError(f"{recogniser} is not a recogniser. Make one with `dbnkit speech train`.")
     return model if lexicon is None else model.with_words(_as_lexicon(lexicon))
 
 

@@ -1,0 +1,57 @@
+"""Datasets with the same variables, laid end to end."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dbnkit.data.dataset import Dataset
+from dbnkit.data.written import WrittenDataset
+from dbnkit.runtime.arrays import Array, Integers, Mask
+
+
+def joined(parts: Sequence[Dataset], source: str, *, renumber_rows: bool) -> Dataset:
+    """With `renumber_rows`, each part's table is taken to follow that of the part before."""
+    first = parts[0]
+
+    def arrays(field: str) -> Array | None:
+        each = [getattr(part, field) for part in parts]
+        return None if each[0] is None else np.concatenate(each)
+
+    groups = [part.groups for part in parts if part.groups is not None]
+    blanks = {name for part in parts if isinstance(part, WrittenDataset) for name in part.blanks}
+    return WrittenDataset(
+        first.variables,
+        {name: np.concatenate([part.columns[name] for part in parts]) for name in first.variables},
+        np.concatenate([[0], *(part.lengths for part in parts)]).cumsum(),
+        layout=first.layout,
+        groups=_counted_on(groups) if groups else None,
+        soft={name: np.concatenate([part.soft[name] for part in parts]) for name in first.soft},
+        sequence_names=arrays("sequence_names"),
+        group_names=arrays("group_names"),
+        times=arrays("times"),
+        rows=_rows(parts) if renumber_rows else None,
+        source=source,
+        blanks={name: np.concatenate([_blanks(part, name) for part in parts]) for name in blanks},
+    )
+
+
+def _counted_on(numbers: Sequence[Integers]) -> Integers:
+    """Numbers that start from zero in each part, made to go on from the part before."""
+    starts = np.cumsum([0, *(each.max() + 1 for each in numbers)])
+    return np.concatenate([each + start for each, start in zip(numbers, starts, strict=False)])
+
+
+def _rows(parts: Sequence[Dataset]) -> Integers | None:
+    if all(part.rows is None for part in parts):
+        return None
+    by_sentence = parts[0].layout.shape == "sentences"
+    counts = (part.sequence_count if by_sentence else part.step_count for part in parts)
+    rows = (part.rows for part in parts)
+    return _counted_on(
+        [np.arange(n) if r is None else r for r, n in zip(rows, counts, strict=True)]
+    )
+
+
+def _blanks(part: Dataset, name: str) -> Mask:
+    known = part.blanks.get(name) if isinstance(part, WrittenDataset) else None
+    return np.zeros(part.step_count, dtype=np.bool_) if known is None else known

@@ -1,0 +1,149 @@
+"""Getting data to the workers: each reads its own Parquet files, or is sent a piece of a table."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+import polars as pl
+
+from dbnkit.data.agreement import agreed, check_units
+from dbnkit.data.conform import conform
+from dbnkit.data.dataset import Dataset
+from dbnkit.data.layout import Layout
+from dbnkit.data.read import DataSource, as_dataset, layout_of
+from dbnkit.data.recode import Unseen
+from dbnkit.data.shards import Data, Extent, Shards
+from dbnkit.data.table import PARQUET_SUFFIXES, check_columns, read_table, shard_paths, source_name
+from dbnkit.data.variable import Variable
+from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.files import PathLike
+from dbnkit.runtime.progress import stage, tell
+from dbnkit.runtime.spread import Spread, spread
+from dbnkit.runtime.workers import Workers, is_cluster
+
+# A table in memory is cut by its size alone, so that no result depends on the cluster.
+FEW_PIECES, LEAST_PIECE_STEPS = 8, 500
+MOST_PIECES, USUAL_PIECE_STEPS = 256, 250_000
+
+
+def read_shards(
+    source: PathLike | Sequence[PathLike], *, workers: Workers = None, **layout: Any
+) -> Shards:
+    """Read a folder or list of Parquet files, each of which stays with the worker that read it.
+
+    `workers` is a Dask client, whose workers must see the files at the same paths, or a number of
+    threads. The other options are those of `read`, and the variables come out as if the files
+    were one table. No sequence or group may have rows in two files.
+    """
+    paths, roles = _parquet_files(source), layout_of(layout)
+    if paths is None:
+        raise DbnkitError("Shards are Parquet files: name their folder, or give a list of them.")
+    if roles.text is not None:
+        raise DbnkitError(
+            "A text is read on one machine: use `read`. To evaluate a language model on a cluster, "
+            "give `evaluate` the folder and the client."
+        )
+    return _read_files(paths, source_name(source), partial(as_dataset, layout=roles), workers)
+
+
+def as_data(source: DataSource, layout: Layout | None, workers: Workers) -> Data:
+    """As `as_dataset`, but Shards stay as they are, and a cluster reads Parquet shards itself."""
+    if isinstance(source, Shards):
+        return source
+    if not is_cluster(workers) or (paths := _parquet_files(source)) is None:
+        return as_dataset(source, layout)
+    if layout is not None and layout.text is not None:
+        tell("Learning from a text cannot run on shards, so this machine reads them all.")
+        return as_dataset(source, layout)
+    return _read_files(paths, source_name(source), partial(as_dataset, layout=layout), workers)
+
+
+def conform_data(
+    source: DataSource,
+    variables: Mapping[str, Variable],
+    layout: Layout | None,
+    workers: Workers,
+    unseen: Unseen = "error",
+) -> Data:
+    """As `conform`, but Shards stay where they are, and a cluster reads Parquet shards itself."""
+    task = partial(conform, variables=variables, layout=layout, unseen=unseen)
+    return prepared(source, task, list(variables), workers)
+
+
+def prepared(
+    source: DataSource, task: Callable[[Any], Dataset], names: Sequence[str], workers: Workers
+) -> Data:
+    """What a task that conforms data to the variables of these names makes of each shard."""
+    if isinstance(source, Shards):
+        shards = agreed(source.parts.keep(task), names, source.source, find_static=False)
+        return attrs.evolve(shards, origin=source.origin and task(source.origin))
+    if not is_cluster(workers) or (paths := _parquet_files(source)) is None:
+        return task(source)
+    return _read_files(paths, source_name(source), task, workers, names)
+
+
+def dealt_out(data: Data, workers: Workers) -> Data:
+    """A Dataset cut between its sequences or groups and sent to the cluster, if there is one."""
+    if isinstance(data, Shards) or not is_cluster(workers):
+        return data
+    steps = data.step_count
+    count = max(min(steps // LEAST_PIECE_STEPS, FEW_PIECES), steps // USUAL_PIECE_STEPS, 1)
+    middles = np.linspace(0, steps, min(count, MOST_PIECES), endpoint=False)
+    firsts = data.offsets.searchsorted(middles, "right") - 1
+    if data.groups is not None:
+        firsts = data.groups.searchsorted(data.groups[firsts])
+    cuts = np.unique(firsts)[1:]
+    if not len(cuts):
+        tell(f"There is too little to cut {data.source} into shards, so this machine works alone.")
+        return data
+    pieces = list(map(data.take, np.split(np.arange(data.sequence_count), cuts)))
+    extents = tuple(map(Extent.of, pieces))
+    return Shards(spread(pieces, workers), extents, data.variables, data.layout, data.source, data)
+
+
+def _parquet_files(source: DataSource) -> list[Path] | None:
+    """None unless the source is a folder or a list of Parquet files."""
+    if isinstance(source, str | os.PathLike):
+        if not Path(source).is_dir():
+            return None
+    elif not isinstance(source, Sequence):
+        return None
+    paths = [path.absolute() for path in shard_paths(source)]
+    return paths if all(path.suffix.lower() in PARQUET_SUFFIXES for path in paths) else None
+
+
+def _read_files(
+    paths: list[Path],
+    source: str,
+    read: Callable[[Path], Dataset],
+    workers: Workers,
+    names: Sequence[str] | None = None,
+) -> Shards:
+    """`names` are a network's variables, which says which of them are static."""
+    with stage("Reading the shards"):
+        files: Spread[Path] = spread(paths, workers)
+        headers, heights = zip(*files.map(_header), strict=True)
+        check_columns(headers, paths)
+        if not any(heights):
+            raise DbnkitError(f"There are no rows in {source}. A table needs at least one.")
+        parts = files.only(np.flatnonzero(heights).tolist()).keep(read)
+        shards = agreed(parts, names or headers[0], source, find_static=names is None)
+        check_units(shards)
+    return shards
+
+
+def _header(path: Path) -> tuple[list[str], int]:
+    """A file's columns, and its number of rows."""
+    if not path.is_file():
+        raise DbnkitError(f"A worker finds no file {path}. Each must see every shard at its path.")
+    try:
+        table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        names, height = table.collect_schema().names(), table.select(pl.len()).collect().item()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        frame = read_table(path)  # It says what is wrong.
+        names, height = frame.columns, frame.height
+    return [name.strip() for name in names if not name.startswith("__index_level_")], height

@@ -1,0 +1,64 @@
+"""Values that stay with the workers that made them, so that only tasks and results travel."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from operator import call
+from typing import Generic, TypeVar
+
+from dbnkit.runtime.workers import Workers, is_cluster, parallel_map
+
+Value = TypeVar("Value")
+Result = TypeVar("Result")
+
+
+class Spread(ABC, Generic[Value]):
+    """A list whose values may lie on other machines.
+
+    A task must be picklable, must pass `workers=1` to what it calls, and may be run again.
+    """
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def map(self, task: Callable[[Value], Result]) -> Iterator[Result]:
+        """The task's result for each value, in order."""
+
+    @abstractmethod
+    def keep_each(self, tasks: Sequence[Callable[[Value], Result]]) -> "Spread[Result]":
+        """As `keep`, with a task for each value."""
+
+    @abstractmethod
+    def only(self, positions: Iterable[int]) -> "Spread[Value]": ...
+
+    def keep(self, task: Callable[[Value], Result]) -> "Spread[Result]":
+        """As `map`, but each result stays beside its value. Errors may wait for the next `map`."""
+        return self.keep_each([task] * len(self))
+
+
+def spread(values: Iterable[Value], workers: Workers) -> Spread[Value]:
+    """Deal the values out to the workers."""
+    if is_cluster(workers):
+        from dbnkit.runtime.cluster import dealt
+
+        return dealt(list(values), workers)
+    return _InMemory(list(values), workers)
+
+
+class _InMemory(Spread[Value]):
+    def __init__(self, values: list[Value], workers: Workers) -> None:
+        self._values, self._workers = values, workers
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def map(self, task: Callable[[Value], Result]) -> Iterator[Result]:
+        return parallel_map(task, self._values, self._workers)
+
+    def keep_each(self, tasks: Sequence[Callable[[Value], Result]]) -> Spread[Result]:
+        jobs = map(partial, tasks, self._values)
+        return _InMemory(list(parallel_map(call, jobs, self._workers)), self._workers)
+
+    def only(self, positions: Iterable[int]) -> Spread[Value]:
+        return _InMemory([self._values[position] for position in positions], self._workers)
