@@ -50,8 +50,8 @@ def run(setup: Setup) -> Results:
         method=(
             f"Binary chains jointly emit a symbol; {len(trials)} random networks of each size. EM "
             "fits the true structure (factored) and one chain with as many states (flat). "
-            "`likelihood_ratio` is the factored model's test log-likelihood over the flat one's, so "
-            "below 1 the flat one is worse; `time_ratio` is the same for the time to fit. In "
+            "`likelihood_ratio` is the factored model's test log-likelihood over the flat one's, "
+            "so below 1 the flat one is worse; `time_ratio` is the same for the time to fit. In "
             "`default_ratio` the rival is what the default score and search learn from the "
             "symbols alone, told of no hidden variable."
         ),
@@ -136,7 +136,7 @@ def _claims(summary: pl.DataFrame) -> Iterator[Claim]:
     steps = list(needed.values())
     yield Claim(
         "Figure 6",
-        "With more chains the flat model needs ever more data to come within 1% of the factored one.",
+        "With more chains the flat model needs ever more data to come within 1% of the other.",
         steps == sorted(steps) and steps[-1] >= 2 ** (len(steps) - 1) * steps[0],
         f"steps needed (inf: more than were tried) with {listed(needed, ',.0f')}",
     )

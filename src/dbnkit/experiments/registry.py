@@ -5,4 +5,6 @@ EXPERIMENTS = {
     "searches": "dbnkit.experiments.searches:run",
     "constraints": "dbnkit.experiments.constraints:run",
     "corpus": "dbnkit.experiments.corpus:run",
+    "factored": "dbnkit.experiments.factored:run",
+    "digits": "dbnkit.experiments.digits:run",
 }
