@@ -1,20 +1,20 @@
 """Values on the workers of a Dask cluster.
 
 Each value is pinned to one worker, or Dask would move data about to even out the load. When that
-worker is lost, another makes the value again from its source.
+worker is lost, another makes the value again from its source. A request is one Dask task for each
+worker, however many values it holds.
 """
 
 import asyncio
-import pickle
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import ChainMap, Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, wait
 from contextlib import contextmanager
+from functools import reduce
 from importlib import metadata
-from typing import Any
-
-import attrs
+from operator import add
+from typing import Any, NamedTuple
 
 from dbnkit import __version__
 from dbnkit.runtime import remote
@@ -23,6 +23,7 @@ from dbnkit.runtime.progress import tell
 from dbnkit.runtime.spread import Result, Spread, Value
 
 try:
+    import cloudpickle
     import dask
     import distributed
 except ImportError:
@@ -36,10 +37,10 @@ PATIENCE_SECONDS = 60.0
 POLL_SECONDS = 0.5
 MOST_MOVES = 3
 """A value that has outlived this many workers is taken to be what kills them."""
-SHARED_BYTES = 2_000
-"""A larger task is sent to each worker once, instead of with each value."""
-FETCHED_AT_ONCE = 64
-MOST_NOTICES = 10
+_DEADLY = (
+    "Several workers in turn died while they held the same share of the work. They may lack "
+    "memory: see their logs, or use more or larger workers."
+)
 
 
 @contextmanager
@@ -58,6 +59,14 @@ def connected(address: str) -> Iterator[Any]:
         yield client
 
 
+class _Bundle(NamedTuple):
+    """A Dask future of the values with these numbers."""
+
+    home: str
+    numbers: list[int]
+    future: Any
+
+
 class Homes:
     """Which worker holds each value. What is made from a value lies beside it."""
 
@@ -65,27 +74,39 @@ class Homes:
         self.client = client
         self.addresses = [""] * count
         self._moves = [0] * count
-        self._checked: set[str] = set()
+        self.threads: dict[str, int] = {}
+        """Of each living worker."""
         self.settle()
+
+    def by_home(self, numbers: Iterable[int]) -> dict[str, list[int]]:
+        homes: dict[str, list[int]] = {}
+        for number in numbers:
+            homes.setdefault(self.addresses[number], []).append(number)
+        return homes
+
+    def submit(
+        self, home: str, numbers: list[int], function: Any, message: object, *futures: Any
+    ) -> _Bundle:
+        """The message goes as bytes, which Dask does not search for futures."""
+        arguments = cloudpickle.dumps(message), *futures
+        future = self.client.submit(function, *arguments, workers=[home], pure=False)
+        return _Bundle(home, numbers, future)
 
     def settle(self) -> None:
         """Give each value that has no living worker to the one with the fewest for its threads."""
-        workers = self._workers()
+        workers = {address: each["nthreads"] for address, each in self._workers().items()}
+        if new := sorted(workers.keys() - self.threads.keys()):
+            self._check_versions(new)
+        self.threads = workers
         homeless = [index for index, home in enumerate(self.addresses) if home not in workers]
-        if not homeless:
-            return
         if lost := {self.addresses[index] for index in homeless} - {""}:
             tell(f"The cluster lost {counted(len(lost), 'worker')}; the others take over.")
-        self._check_versions(workers.keys() - self._checked)
         loads = Counter(self.addresses)
         for index in homeless:
             self._moves[index] += bool(self.addresses[index])
             if self._moves[index] >= MOST_MOVES:
-                raise DbnkitError(
-                    f"{MOST_MOVES} workers in turn died while they held the same share of the "
-                    "work. They may lack memory: see their logs, or use more or larger workers."
-                )
-            home = min(workers, key=lambda each: (loads[each] + 1) / workers[each]["nthreads"])
+                raise DbnkitError(_DEADLY)
+            home = min(workers, key=lambda each: (loads[each] + 1) / workers[each])
             self.addresses[index] = home
             loads[home] += 1
 
@@ -107,122 +128,96 @@ class Homes:
                 )
             time.sleep(POLL_SECONDS)
 
-    def _check_versions(self, addresses: set[str]) -> None:
-        found = self.client.run(
-            metadata.version, "dbnkit", workers=sorted(addresses), on_error="return"
-        )
+    def _check_versions(self, addresses: list[str]) -> None:
+        found = self.client.run(metadata.version, "dbnkit", workers=addresses, on_error="return")
         for address, version in found.items():
             if version != __version__ and not isinstance(version, OSError):
                 has = f"dbnkit {version}" if isinstance(version, str) else "no dbnkit"
                 raise DbnkitError(f"The worker {address} has {has}. Install {__version__} there.")
-        self._checked |= addresses
 
 
-def dealt(values: Sequence[Value], client: Any) -> Spread[Value]:
-    with _talking():
-        homes = Homes(client, len(values))
-    return _OnCluster(homes, [_Entry(number, value) for number, value in enumerate(values)])
+class OnCluster(Spread[Value]):
+    """Each value is what its recipe makes of the `earlier` one of its number, when first needed.
 
+    Without earlier values, the recipes are the values themselves.
+    """
 
-@attrs.define
-class _Entry:
-    """A value: what the pickled `steps` make of `source`, and where it was last made."""
+    def __init__(
+        self, homes: Homes, recipes: Mapping[int, Any], earlier: "OnCluster[Any] | None" = None
+    ) -> None:
+        self._homes, self._recipes, self._earlier = homes, recipes, earlier
+        self._bundles: list[_Bundle] = []
 
-    number: int
-    source: Any
-    steps: tuple[bytes, ...] = ()
-    home: str | None = None
-    future: Any = None
-
-
-class _OnCluster(Spread[Value]):
-    def __init__(self, homes: Homes, entries: list[_Entry]) -> None:
-        self._homes, self._entries = homes, entries
+    @classmethod
+    def of(cls, values: Sequence[Value], client: Any) -> "OnCluster[Value]":
+        with _talking():
+            return cls(Homes(client, len(values)), dict(enumerate(values)))
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._recipes)
 
     def only(self, positions: Iterable[int]) -> Spread[Value]:
-        return _OnCluster(self._homes, [self._entries[position] for position in positions])
+        numbers = list(self._recipes)
+        return OnCluster(self._homes, {numbers[each]: remote.itself for each in positions}, self)
 
     def keep_each(self, tasks: Sequence[Callable[[Value], Result]]) -> Spread[Result]:
-        return _OnCluster(self._homes, self._followed(tasks))
+        return OnCluster(self._homes, dict(zip(self._recipes, tasks, strict=True)), self)
 
     def map(self, task: Callable[[Value], Result]) -> Iterator[Result]:
-        running = self._followed([task] * len(self))
-        notices: set[remote.Notice] = set()
-        for start in range(0, len(self), FETCHED_AT_ONCE):
-            for result in self._fetch(running, start):
-                for notice in result.notices:
-                    if notice not in notices and len(notices) <= MOST_NOTICES:
-                        notices.add(notice)
-                        (notice if len(notices) <= MOST_NOTICES else _MORE).repeat()
-                if isinstance(result.value, DbnkitError):
-                    raise result.value
-                yield result.value
+        results = ChainMap(*self._ask(task, None))
+        return (results[number] for number in self._recipes)
 
-    def _followed(self, tasks: Sequence[Callable[[Value], Any]]) -> list[_Entry]:
-        """Set each task going on its value."""
-        pickled = {id(task): task for task in tasks}
-        steps = {key: pickle.dumps(task) for key, task in pickled.items()}
-        later = [
-            _Entry(entry.number, entry.source, (*entry.steps, steps[id(task)]))
-            for entry, task in zip(self._entries, tasks, strict=True)
-        ]
-        with _talking():
-            self._start(list(zip(self._entries, later, strict=True)))
-        return later
+    def total(
+        self, task: Callable[[Value], Result], plus: Callable[[Result, Result], Result] = add
+    ) -> Result:
+        return reduce(plus, self._ask(task, plus))
 
-    def _fetch(self, running: list[_Entry], start: int) -> list[remote.Kept]:
-        """Wait for some results, and start again whatever was running on a lost worker."""
-        client, wanted = self._homes.client, running[start : start + FETCHED_AT_ONCE]
+    def _ask(self, task: Callable[[Value], Any], plus: remote.Plus | None) -> list[Any]:
+        """An answer from each worker. What a lost one owed is asked of those that take over."""
+        homes, asked = self._homes, list[_Bundle]()
         with _talking():
             while True:
-                # Dask would wait for ever for a task that is pinned to a lost worker.
-                gathering = client.gather([each.future for each in wanted], asynchronous=True)
-                fetching = asyncio.run_coroutine_threadsafe(gathering, client.loop.asyncio_loop)
-                try:
-                    lost: list[tuple[_Entry, _Entry]] = []
-                    while not lost and wait([fetching], POLL_SECONDS).not_done:
-                        self._homes.settle()
-                        pairs = zip(self._entries[start:], running[start:], strict=True)
-                        lost = [pair for pair in pairs if self._is_lost(pair[1])]
-                    if not lost:
-                        return list(fetching.result())
-                finally:
-                    fetching.cancel()
-                self._start(lost)
+                asked = [bundle for bundle in asked if bundle.home in homes.threads]
+                for home, numbers in homes.by_home(_lacking(self._recipes, asked)).items():
+                    asked.append(self._submit(home, dict.fromkeys(numbers, task), plus))
+                if (answers := _answers(homes, asked)) is not None:
+                    return remote.opened(answers)
 
-    def _is_lost(self, entry: _Entry) -> bool:
-        return entry.home != self._homes.addresses[entry.number]
+    def _submit(self, home: str, tasks: Mapping[int, Any], plus: remote.Plus | None) -> _Bundle:
+        """Set a worker going on some of these values, with a task for each."""
+        job = remote.Job(tasks, plus, self._homes.threads[home])
+        return self._homes.submit(home, list(tasks), remote.work, job, *self._held(home, tasks))
 
-    def _start(self, pairs: list[tuple[_Entry, _Entry]]) -> None:
-        """Make the second of each pair from the first, and that from its source if need be."""
-        for entry, _ in pairs:
-            if self._is_lost(entry):
-                self._submit([entry], [pickle.dumps(entry.source)], entry.steps)
-        alike: dict[tuple[str | None, bytes], list[tuple[_Entry, _Entry]]] = {}
-        for entry, later in pairs:
-            alike.setdefault((entry.home, later.steps[-1]), []).append((entry, later))
-        for (_, step), own in alike.items():
-            self._submit([later for _, later in own], [entry.future for entry, _ in own], [step])
-
-    def _submit(self, entries: list[_Entry], values: list[Any], steps: Sequence[bytes]) -> None:
-        """Send the steps to the one worker of these entries."""
-        client, home = self._homes.client, self._homes.addresses[entries[0].number]
-        there = {"workers": [home], "pure": False}
-        tasks = [
-            client.submit(pickle.loads, step, **there)
-            if len(step) > SHARED_BYTES and len(values) > 1
-            else step
-            for step in steps
-        ]
-        futures = client.map(remote.keep, values, *([t] * len(values) for t in tasks), **there)
-        for entry, future in zip(entries, futures, strict=True):
-            entry.home, entry.future = home, future
+    def _held(self, home: str, numbers: Iterable[int]) -> list[Any]:
+        """Futures that have these values on this worker."""
+        self._bundles = [each for each in self._bundles if each.home in self._homes.threads]
+        if recipes := {n: self._recipes[n] for n in _lacking(numbers, self._bundles)}:
+            self._bundles.append(
+                self._homes.submit(home, list(recipes), remote.receive, recipes)
+                if self._earlier is None
+                else self._earlier._submit(home, recipes, None)
+            )
+        return [bundle.future for bundle in self._bundles if bundle.home == home]
 
 
-_MORE = remote.Notice("The workers gave further notices, which are not shown.", is_warning=True)
+def _lacking(numbers: Iterable[int], bundles: Iterable[_Bundle]) -> list[int]:
+    present = {number for bundle in bundles for number in bundle.numbers}
+    return [number for number in numbers if number not in present]
+
+
+def _answers(homes: Homes, asked: Sequence[_Bundle]) -> list[remote.Kept] | None:
+    """None if a worker is lost first. Dask would wait for ever for a task that is pinned to it."""
+    client = homes.client
+    gathering = client.gather([bundle.future for bundle in asked], asynchronous=True)
+    fetching = asyncio.run_coroutine_threadsafe(gathering, client.loop.asyncio_loop)
+    try:
+        while wait([fetching], POLL_SECONDS).not_done:
+            homes.settle()
+            if any(bundle.home not in homes.threads for bundle in asked):
+                return None
+        return list(fetching.result())
+    finally:
+        fetching.cancel()
 
 
 @contextmanager
@@ -231,6 +226,8 @@ def _talking() -> Iterator[None]:
     try:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
             yield
+    except distributed.KilledWorker:
+        raise DbnkitError(_DEADLY) from None
     except (OSError, CancelledError, distributed.client.ClosedClientError) as error:
         raise DbnkitError(
             f"The connection to the Dask scheduler was lost ({error}). Start it, and run again."

@@ -3,17 +3,27 @@
 import logging
 import pickle
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning
+from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, counted
 from dbnkit.runtime.progress import logger, tell
+from dbnkit.runtime.workers import parallel_map
 
-Task = bytes | Callable[[Any], Any]
-"""A task, pickled unless the worker has it already."""
+MOST_NOTICES = 10
+
+Plus = Callable[[Any, Any], Any]
+
+
+class Job(NamedTuple):
+    """A task for each of some values, by number, and how to add up the results, if at all."""
+
+    tasks: Mapping[int, Callable[[Any], Any]]
+    plus: Plus | None
+    threads: int
 
 
 class Notice(NamedTuple):
@@ -28,29 +38,62 @@ class Notice(NamedTuple):
 
 
 class Kept:
-    """A value on a worker, or why there is none, and the notices that are still to be passed on."""
+    """A job's result, or why there is none, and the notices that are still to be passed on."""
 
-    def __init__(self, value: Any, notices: list[Notice]) -> None:
-        self.value, self.notices = value, notices
+    def __init__(self, result: Any) -> None:
+        self.result = result
+        self.notices: list[Notice] = []
 
 
-def keep(source: Kept | bytes, *tasks: Task) -> Kept:
-    """What the tasks, one after the other, make of a value.
+def itself(value: Any) -> Any:
+    return value
+
+
+def receive(values: bytes) -> Kept:
+    return Kept(pickle.loads(values))
+
+
+def work(message: bytes, *sources: Kept) -> Kept:
+    """Do a job on the values that the sources hold.
 
     Bad input is a result and not a failure, or Dask would log it with a traceback.
     """
-    earlier = source if isinstance(source, Kept) else Kept(pickle.loads(source), [])
-    kept, earlier.notices = Kept(earlier.value, earlier.notices), []
-    with _noting(kept.notices):
-        for task in tasks:
-            if isinstance(kept.value, DbnkitError):
-                break
-            function = pickle.loads(task) if isinstance(task, bytes) else task
-            try:
-                kept.value = function(kept.value)
-            except (DbnkitError, OSError) as error:
-                kept.value = DbnkitError(str(error))
+    job, kept, values = pickle.loads(message), Kept(None), {}
+    for source in sources:
+        kept.notices += source.notices
+        source.notices = []
+        if isinstance(source.result, DbnkitError):
+            kept.result = source.result
+            return kept
+        values.update(source.result)
+
+    def run(number: int) -> Any:
+        with _noting(kept.notices):
+            return job.tasks[number](values[number])
+
+    try:
+        results = parallel_map(run, job.tasks, min(job.threads, len(job.tasks)))
+        kept.result = (
+            reduce(job.plus, results) if job.plus else dict(zip(job.tasks, results, strict=True))
+        )
+    except (DbnkitError, OSError) as error:
+        kept.result = DbnkitError(str(error))
     return kept
+
+
+def opened(answers: Sequence[Kept]) -> list[Any]:
+    """The workers' results, once their notices and errors have been given on this machine."""
+    notices = dict.fromkeys(notice for answer in answers for notice in answer.notices)
+    for is_warning in (False, True):
+        alike = [notice for notice in notices if notice.is_warning == is_warning]
+        for notice in alike[:MOST_NOTICES]:
+            notice.repeat()
+        if rest := len(alike[MOST_NOTICES:]):
+            Notice(f"The workers gave {counted(rest, 'more such notice')}.", is_warning).repeat()
+    for answer in answers:
+        if isinstance(answer.result, DbnkitError):
+            raise answer.result
+    return [answer.result for answer in answers]
 
 
 _notices: ContextVar[list[Notice] | None] = ContextVar("notices", default=None)

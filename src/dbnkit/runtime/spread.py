@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from operator import call
+from functools import partial, reduce
+from operator import add, call
 from typing import Generic, TypeVar
 
 from dbnkit.runtime.workers import Workers, is_cluster, parallel_map
@@ -25,12 +25,19 @@ class Spread(ABC, Generic[Value]):
     def map(self, task: Callable[[Value], Result]) -> Iterator[Result]:
         """The task's result for each value, in order."""
 
+    def total(
+        self, task: Callable[[Value], Result], plus: Callable[[Result, Result], Result] = add
+    ) -> Result:
+        """The sum of the task's results, in any order. A worker sends only the sum of its own."""
+        return reduce(plus, self.map(task))
+
     @abstractmethod
     def keep_each(self, tasks: Sequence[Callable[[Value], Result]]) -> "Spread[Result]":
         """As `keep`, with a task for each value."""
 
     @abstractmethod
-    def only(self, positions: Iterable[int]) -> "Spread[Value]": ...
+    def only(self, positions: Iterable[int]) -> "Spread[Value]":
+        """The values at these positions, each where it is."""
 
     def keep(self, task: Callable[[Value], Result]) -> "Spread[Result]":
         """As `map`, but each result stays beside its value. Errors may wait for the next `map`."""
@@ -40,9 +47,9 @@ class Spread(ABC, Generic[Value]):
 def spread(values: Iterable[Value], workers: Workers) -> Spread[Value]:
     """Deal the values out to the workers."""
     if is_cluster(workers):
-        from dbnkit.runtime.cluster import dealt
+        from dbnkit.runtime.cluster import OnCluster
 
-        return dealt(list(values), workers)
+        return OnCluster.of(list(values), workers)
     return _InMemory(list(values), workers)
 
 

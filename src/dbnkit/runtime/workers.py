@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeGuard, TypeVar
+from weakref import WeakSet
 
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.progress import tell
@@ -23,6 +24,8 @@ class Cluster(Protocol):
 
 Workers = int | Executor | Cluster | None
 """A number of threads, an executor, a Dask client, or None for a thread on every core."""
+
+_told: WeakSet[Cluster] = WeakSet()
 
 
 def is_cluster(workers: Workers) -> TypeGuard[Cluster]:
@@ -49,7 +52,9 @@ def worker_count(workers: Workers) -> int:
 def pooled(workers: Workers) -> Iterator[Workers]:
     """Keep one set of threads alive for many calls of `parallel_map`."""
     if is_cluster(workers):  # A cluster takes only what `runtime.spread` hands it.
-        tell("This work cannot be spread over the cluster, so it runs on this machine.")
+        if workers not in _told:
+            _told.add(workers)
+            tell("This work cannot be spread over the cluster, so it runs on this machine.")
         workers = None
     if isinstance(workers, Executor) or worker_count(workers) == 1:
         yield workers
