@@ -48,7 +48,7 @@ def run(setup: Setup) -> Results:
     return Results(
         title="Factored against flat state",
         method=(
-            f"Binary chains jointly emit a symbol; {len(trials)} random networks of each size. EM "
+            f"P binary chains jointly emit a symbol. Random networks for each P: {len(trials)}. EM "
             "fits the true structure (factored) and one chain with as many states (flat). "
             "`likelihood_ratio` is the factored model's test log-likelihood over the flat one's, "
             "so below 1 the flat one is worse; `time_ratio` is the same for the time to fit. In "
@@ -113,7 +113,7 @@ def _blank(count: int, states: int) -> Network:
 def _claims(summary: pl.DataFrame) -> Iterator[Claim]:
     def by_chains(rows: pl.DataFrame, column: str) -> dict[str, float]:
         means = rows.group_by("chains", maintain_order=True).agg(pl.mean(column))
-        return {f"{chains} chains": value for chains, value in means.rows()}
+        return {f"P = {chains}": value for chains, value in means.rows()}
 
     single = summary.filter(chains=1)["likelihood_ratio"].to_numpy()
     yield Claim(
@@ -130,7 +130,7 @@ def _claims(summary: pl.DataFrame) -> Iterator[Claim]:
         f"mean likelihood ratio with {listed(ratios, '.3f')}",
     )
     needed = {
-        f"{chains} chains": _steps_to_catch_up(rows)
+        f"P = {chains}": _steps_to_catch_up(rows)
         for (chains,), rows in summary.group_by("chains", maintain_order=True)
     }
     steps = list(needed.values())
