@@ -103,6 +103,17 @@ def test_a_learned_topic_is_inferred_over_the_conversation(calls):
     assert network.variable("topic").decode(belief.argmax(axis=1)).tolist() == list(test["topic"])
 
 
+def test_a_context_still_counts_when_another_has_a_new_value():
+    rng = np.random.default_rng(0)
+    rows = [(x, y, f"the x{x} and y{y}") for x, y in rng.integers(3, size=(1_000, 2)).tolist()]
+    frame = pl.DataFrame(rows, schema=["x", "y", "text"], orient="row")
+    network = learn_language_model(read(frame, text="text"), workers=1)
+    with pytest.warns(dbnkit.DbnkitWarning, match="never met"):
+        assert predict(network, "the", {"x": 1, "y": "new"})["x1"] > 0.9
+    with pytest.warns(dbnkit.DbnkitWarning, match="never met"):
+        assert predict(network, "the x0 and", {"x": "new", "y": 2})["y2"] > 0.9
+
+
 @pytest.mark.parametrize("texts", [["a"], ["a a", "a a"], ["a b c", "a b", "", "c c a b"]], ids=str)
 def test_deriving_from_a_tiny_corpus(texts):
     data = read(pl.DataFrame({"text": texts}), text="text")

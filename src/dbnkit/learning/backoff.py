@@ -1,7 +1,8 @@
 """Learning a large family's local structure: which back-off paths, and how to mix them."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -53,7 +54,9 @@ def learn_backoff(
         roles = score.roles(parents)
         candidates = all_paths(roles)
         rehearsal.prepare(candidates, workers)
-        paths = _pruned(rehearsal, candidates, BackoffPath(roles.lead))
+        # The n-gram serves contexts that training never met, and the others those it met in part.
+        needed = [BackoffPath(roles.lead), *_own_paths(rehearsal, candidates, roles.contexts)]
+        paths = _pruned(rehearsal, candidates, needed)
     with stage(f"Fitting the distribution of '{child}'"):
         gate = rehearsal.gate(paths)
         perplexity = _perplexity(rehearsal.gated(paths, gate))
@@ -61,17 +64,30 @@ def learn_backoff(
         return blank.counted(cases, gate, workers), _record(score, parents, perplexity)
 
 
-def _pruned(
-    rehearsal: Rehearsal, candidates: list[BackoffPath], plain: BackoffPath
-) -> list[BackoffPath]:
-    """Drop the path that is missed least, until each is missed or is a parent's last.
+def _own_paths(
+    rehearsal: Rehearsal, candidates: list[BackoffPath], contexts: Sequence[Node]
+) -> Iterator[BackoffPath]:
+    """For each context, the path that tells most when all the other contexts have new values."""
+    for context in contexts if len(contexts) > 1 else ():
+        others = set(contexts) - {context}
+        paths = [path for path in candidates if others.isdisjoint(path.parents)]
+        weights = fixed_weights(rehearsal.chances(paths, rehearsal.sample))
+        levels = ((path, nodes) for path in paths for nodes in rehearsal.levels(path))
+        shares: defaultdict[BackoffPath, float] = defaultdict(float)
+        for (path, nodes), weight in zip(levels, weights, strict=True):
+            if context in nodes:
+                shares[path] += weight
+        yield max(shares, key=shares.__getitem__)
 
-    The `plain` path stays, for contexts that training never met.
-    """
+
+def _pruned(
+    rehearsal: Rehearsal, candidates: list[BackoffPath], needed: list[BackoffPath]
+) -> list[BackoffPath]:
+    """Drop the path that is missed least, until each is missed, `needed` or a parent's last."""
     chances = thinned(rehearsal.chances(candidates, np.flatnonzero(~rehearsal.checking)))
     owners = np.array([at for at, path in enumerate(candidates) for _ in rehearsal.levels(path)])
     weights = fixed_weights(chances)
-    kept, settled = set(range(len(candidates))), {candidates.index(plain)}
+    kept, settled = set(range(len(candidates))), set(map(candidates.index, needed))
     while spare := [path for path in kept - settled if _is_spare(path, kept, candidates)]:
         lightest = min(spare, key=lambda path: (weights[owners == path].sum(), path))
         rest = owners != lightest
