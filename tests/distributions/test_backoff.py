@@ -132,6 +132,19 @@ def test_smoothing_follows_the_textbook(seed, count, depth, spread, smoothing):
         assert found == pytest.approx(expected, abs=1e-12)
 
 
+@pytest.mark.parametrize("smoothing", ["kneser-ney", "witten-bell"])
+def test_counting_in_slabs_changes_nothing(corpus, smoothing, monkeypatch):
+    whole = fitted(corpus, parents=[*PAST, "topic"], smoothing=smoothing)
+    monkeypatch.setattr("dbnkit.counting.ngrams._SLAB", 300)
+    in_slabs = fitted(corpus, workers=2, parents=[*PAST, "topic"], smoothing=smoothing)
+    np.testing.assert_equal(*(attrs.astuple(m.components[0].trie) for m in (whole, in_slabs)))
+
+
+def test_the_likelihood_that_counting_gives_is_that_of_the_cases(model, corpus):
+    expected = pytest.approx(log_probs(model, corpus).sum()) if model.plain else None
+    assert model.estimated_log_likelihood == expected
+
+
 @pytest.mark.parametrize(("order", "kenlm"), [(2, 75.492), (3, 63.443), (4, 62.576), (5, 62.510)])
 def test_plain_ngrams_match_kenlm_on_switchboard(switchboard, order, kenlm):
     train, test = switchboard

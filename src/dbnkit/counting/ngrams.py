@@ -1,27 +1,47 @@
 """Sparse counts of a variable in ever shorter contexts, by sorting packed integer keys."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from dbnkit.data.variable import START
-from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.runtime.arrays import Array, Floats, Integers
+from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.kernels import lean_kernel
+from dbnkit.runtime.workers import Workers, parallel_map
 
 # In a key a parent's code is raised by this much, so that zero can end a context early.
 _RAISE = 1 - START
 _KEY_BITS = 63
+_MOST_ENTRIES = 2**31 - 1
+# Many cases are counted in slabs, which bounds the working memory and lets threads share them.
+_SLAB, _MOST_SLABS = 750_000, 32
 
 
-class Level(NamedTuple):
-    """The contexts of one length that occur, in order, and the values seen in each."""
+class ContextCounts(NamedTuple):
+    """The contexts that occur, as nodes level by level from the empty one, and their values."""
 
-    shorter: Integers
-    """For each context, the one of the level below that lacks its last parent."""
+    levels: Integers
+    """Where each level's nodes start, and lastly the number of nodes."""
+    children: Integers
+    """Where the nodes with one parent more start, and lastly the number of nodes."""
     labels: Integers
-    """Each context's last parent."""
+    """Each node's last parent."""
     entries: Integers
-    """Where each context's values start, and lastly their number."""
+    """Where each node's values start, and lastly their number. The root lists every value."""
+    values: Integers
+    counts: Floats
+
+
+class _Level(NamedTuple):
+    """The contexts of one length. Sizes stand for offsets, so that slabs join end to end."""
+
+    child_counts: Integers
+    labels: Integers
+    entry_counts: Integers
     values: Integers
     counts: Integers
 
@@ -32,52 +52,94 @@ class _Field(NamedTuple):
     bits: int
     prefixes: Integers | None
 
-    def drop(self, contexts: Integers) -> Integers:
-        shorter = contexts >> self.bits
-        return shorter if self.prefixes is None else self.prefixes[shorter]
 
-    def read(self, contexts: Integers) -> Integers:
-        return contexts & ((1 << self.bits) - 1)
-
-
-def count_levels(
-    values: Array, columns: Sequence[Array], size: int, *, continuations: bool
-) -> list[Level]:
-    """The counts given no column, the first, the first two and so on. Level 0 lists every value.
+def count_contexts(
+    values: Array, columns: Sequence[Array], size: int, *, continuations: bool, workers: Workers = 1
+) -> ContextCounts:
+    """The counts given no column, the first, the first two and so on.
 
     A case's context ends before its first MISSING or UNSEEN parent. With `continuations`, a
     count is the number of longer contexts that hold the value, plus the cases that end there.
     """
+    # A bytearray grows in place, and its memory goes back to the system when it is emptied.
+    piles = [[bytearray() for _ in columns] for _ in _Level._fields]
+    root = np.zeros(size, dtype=np.int64)
+    task, slabs = partial(_count_slab, values, columns, size, continuations), _slabs(columns)
+    for counts, levels in parallel_map(task, slabs, workers if len(slabs) > 1 else 1):
+        root += counts
+        for depth, level in enumerate(levels):
+            for by_depth, array in zip(piles, level, strict=True):
+                by_depth[depth].extend(array.data)
+    child_counts, labels, entry_counts, listed, counted = piles
+    widths = [len(pile) // 4 for pile in labels]
+    if (total := size + sum(map(len, listed)) // 4) > _MOST_ENTRIES:
+        raise DbnkitError(
+            f"A back-off path would list {total:,} n-grams; the limit is {_MOST_ENTRIES:,}. "
+            "Give it fewer parents, or raise --min-count."
+        )
+    children = _joined([1, sum(widths[:1])], child_counts, np.int32)
+    entries = _joined([0, size], entry_counts, np.int32)
+    return ContextCounts(
+        levels=np.cumsum([0, 1, *widths]),
+        children=np.cumsum(children, out=children),
+        labels=_joined([0], labels, np.int32),
+        entries=np.cumsum(entries, out=entries),
+        values=_joined(np.arange(size), listed, np.int32),
+        counts=_joined(root, counted, np.float64),
+    )
+
+
+def _joined(start: Array | list[int], piles: list[bytearray], dtype: type) -> Array:
+    """`start` and then the piles, which are given up."""
+    parts = [start, *(np.frombuffer(pile, dtype=np.int32) for pile in piles)]
+    piles.clear()
+    return np.concatenate(parts, dtype=dtype)
+
+
+def _slabs(columns: Sequence[Array]) -> Sequence[tuple[int, int] | None]:
+    """Ranges of the first parent's codes with about as many cases each; None takes them all."""
+    count = min(len(columns[0]) // _SLAB, _MOST_SLABS) if len(columns) else 0
+    if count < 2:
+        return [None]
+    sample = np.sort(columns[0][:: 1 + len(columns[0]) // 100_000])
+    cuts = sample[np.arange(1, count) * len(sample) // count].tolist()
+    edges = sorted({int(columns[0].min()) - 1, *cuts, int(columns[0].max())})
+    return [(before + 1, last) for before, last in pairwise(edges)]
+
+
+def _count_slab(
+    values: Array,
+    columns: Sequence[Array],
+    size: int,
+    continuations: bool,
+    slab: tuple[int, int] | None,
+) -> tuple[Integers, list[_Level]]:
+    """The counts of the empty context, and the levels above it."""
+    if slab is not None:
+        cases = np.flatnonzero((columns[0] >= slab[0]) & (columns[0] <= slab[1]))
+        values, columns = values.take(cases), [column.take(cases) for column in columns]
+        del cases
     value_bits = size.bit_length()
     keys, fields = _pack(columns, len(values), _KEY_BITS - value_bits)
     keys <<= value_bits
     keys |= values
-    levels, contexts_by_level = [], []
-    for field in reversed(fields):
+    levels: list[_Level] = []
+    longer = np.empty(0, dtype=np.int64)
+    for bits, prefixes in reversed(fields):
         keys.sort()
-        ends_earlier = field.read(keys >> value_bits) == 0
-        ended, keys = keys[ends_earlier], keys[~ends_earlier]
-        distinct, counts = _runs(keys)
-        contexts, widths = _runs(distinct >> value_bits)
-        levels.append(
-            Level(
-                shorter=field.drop(contexts),
-                labels=field.read(contexts).astype(np.int32) - _RAISE,
-                entries=np.concatenate([[0], np.cumsum(widths)], dtype=np.int32),
-                values=(distinct & ((1 << value_bits) - 1)).astype(np.int32),
-                counts=counts,
-            )
+        contexts = np.empty(len(keys), dtype=np.int64)
+        arrays = [np.empty(len(keys), dtype=np.int32) for _ in _Level._fields]
+        nodes, entries, passed = _read_level(
+            keys, value_bits, bits, continuations, longer, contexts, *arrays
         )
-        contexts_by_level.append(contexts)
-        keys = np.concatenate([distinct if continuations else keys, ended])
-        keys = field.drop(keys >> value_bits) << value_bits | keys & ((1 << value_bits) - 1)
-    root = np.zeros(1, dtype=np.int32)
-    everything = np.arange(size, dtype=np.int32)
-    span = np.array([0, size], dtype=np.int32)
-    return [Level(root, root, span, everything, np.bincount(keys, minlength=size))] + [
-        level._replace(shorter=np.searchsorted(below, level.shorter).astype(np.int32))
-        for level, below in zip(levels[::-1], [root, *contexts_by_level[::-1]], strict=False)
-    ]
+        lengths = nodes, nodes, nodes, entries, entries
+        levels.insert(0, _Level(*(a[:length] for a, length in zip(arrays, lengths, strict=True))))
+        keys, longer = keys[:passed], contexts[:nodes]
+        longer >>= bits
+        if prefixes is not None:
+            keys = prefixes[keys >> value_bits] << value_bits | keys & ((1 << value_bits) - 1)
+            longer = prefixes[longer]
+    return np.bincount(keys, minlength=size), levels
 
 
 def _pack(columns: Sequence[Array], count: int, room: int) -> tuple[Integers, list[_Field]]:
@@ -91,16 +153,53 @@ def _pack(columns: Sequence[Array], count: int, room: int) -> tuple[Integers, li
             prefixes, keys = np.unique(keys, return_inverse=True)
             used = len(prefixes).bit_length()
         known &= (column >= 0) | (column == START)
+        raised = np.add(column, _RAISE, dtype=np.int32)
+        raised *= known
         keys <<= bits
-        keys |= np.add(column, _RAISE, dtype=np.int32) * known
+        keys |= raised
         fields.append(_Field(bits, prefixes))
         used += bits
     return keys, fields
 
 
-def _runs(ordered: Integers) -> tuple[Integers, Integers]:
-    """The distinct entries of a sorted array, and how often each occurs."""
-    is_edge = np.ones(len(ordered) + 1, dtype=bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
-    edges = np.flatnonzero(is_edge)
-    return ordered[edges[:-1]], np.diff(edges).astype(np.int32)
+@lean_kernel
+def _read_level(
+    keys: Integers,
+    value_bits: int,
+    label_bits: int,
+    continuations: bool,
+    longer: Integers,
+    contexts: Integers,
+    child_counts: Integers,
+    labels: Integers,
+    entry_counts: Integers,
+    values: Integers,
+    counts: Integers,
+) -> tuple[int, int, int]:
+    """Fill a level from its sorted keys, and leave those of the level below at their start.
+
+    `longer` names the context that each of the level above extends. Gives the numbers of
+    contexts, of entries and of keys. The loop computes where it could branch, which is faster.
+    """
+    node = entry = last = -1
+    passed = width = count = 0
+    for key in keys:
+        context, value = key >> value_bits, key & ((1 << value_bits) - 1)
+        label, fresh = context & ((1 << label_bits) - 1), key != last
+        keys[np.uint64(passed)] = context >> label_bits << value_bits | value
+        passed += fresh | (label == 0) | (not continuations)
+        if label:
+            opens = context != last >> value_bits
+            node, width = node + opens, width * (not opens) + fresh
+            entry, count = entry + fresh, count * (not fresh) + 1
+            at = np.uint64(node)
+            contexts[at], labels[at] = context, label - _RAISE
+            child_counts[at], entry_counts[at] = 0, width
+            values[np.uint64(entry)], counts[np.uint64(entry)] = value, count
+        last = key
+    shorter = child = 0
+    while child < len(longer):
+        extends = contexts[np.uint64(shorter)] == longer[np.uint64(child)]
+        child_counts[np.uint64(shorter)] += extends
+        child, shorter = child + extends, shorter + (not extends)
+    return node + 1, entry + 1, passed

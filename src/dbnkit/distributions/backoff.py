@@ -86,6 +86,11 @@ class Backoff(Discrete):
         )
         return (note,) if paths else ()
 
+    @property
+    def estimated_log_likelihood(self) -> float | None:
+        path = self._fitted[0]
+        return path.log_likelihood if isinstance(path, FittedPath) else None
+
     def ngrams(self) -> list[Ngrams]:
         """The n-grams of a plain model, from the shortest to the longest."""
         path = self._fitted[0]
@@ -190,8 +195,10 @@ class Backoff(Discrete):
             node: case_column(data, child, node)[cases.where][complete]
             for node in needed_nodes(self.paths)
         }
-        training = Training(values, columns, variable.size, self.smoothing, has_cache(data, child))
-        components = tuple(parallel_map(training.fit, self.paths, workers))
+        within, across = (workers, 1) if len(self.paths) == 1 else (1, workers)
+        cached, gated = has_cache(data, child), gate is not None
+        training = Training(values, columns, variable.size, self.smoothing, cached, gated, within)
+        components = tuple(parallel_map(training.fit, self.paths, across))
         return attrs.evolve(self, states=variable.labels, components=components, gate=gate)
 
     @property

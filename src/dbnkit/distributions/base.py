@@ -121,6 +121,11 @@ class Distribution(ABC):
         """The best distribution for complete cases."""
         return self.update(self.statistics(cases.values, cases.parents), prior)
 
+    @property
+    def estimated_log_likelihood(self) -> float | None:
+        """That of the cases which `estimate` made this from, if it came at no cost."""
+        return None
+
     def log_prior(self, prior: Prior) -> float:
         """What `update` maximises besides the likelihood, up to a constant."""
         return 0.0

@@ -103,7 +103,8 @@ def fit_observed(
         and len(cases.values)
     }
     network = maximise(with_leaves(network, estimates), statistics, free, prior)
-    return network, sum(_log_likelihood(network, data, name, statistics) for name in names)
+    known = {place: each.estimated_log_likelihood for place, each in estimates.items()}
+    return network, sum(_log_likelihood(network, data, name, statistics, known) for name in names)
 
 
 def _estimates_itself(distribution: Distribution) -> bool:
@@ -114,9 +115,16 @@ def _estimates_itself(distribution: Distribution) -> bool:
     )
 
 
-def _log_likelihood(network: Network, data: Dataset, name: str, statistics: Statistics) -> float:
+def _log_likelihood(
+    network: Network,
+    data: Dataset,
+    name: str,
+    statistics: Statistics,
+    known: dict[Place, float | None],
+) -> float:
     total = sum(
-        _stage_log_likelihood(each, cases, statistics.get(Place(name, stage, 0)))
+        known.get(Place(name, stage, 0))
+        or _stage_log_likelihood(each, cases, statistics.get(Place(name, stage, 0)))
         for stage, (each, cases) in enumerate(stage_cases(network, data, name))
     )
     if name in network.final:

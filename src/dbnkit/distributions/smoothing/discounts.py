@@ -1,14 +1,17 @@
 """Turning counts into interpolated probabilities, by modified Kneser-Ney or Witten-Bell."""
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dbnkit.counting.ngrams import Level, count_levels
-from dbnkit.distributions.smoothing import trie_kernels
-from dbnkit.distributions.smoothing.trie import Trie, as_codes, child_offsets, hash_slots
-from dbnkit.runtime.arrays import Array, Floats
+from dbnkit.counting.ngrams import count_contexts
+from dbnkit.distributions.smoothing.trie import Trie
+from dbnkit.runtime.arrays import Array, Floats, Integers
+from dbnkit.runtime.kernels import lean_kernel
+from dbnkit.runtime.workers import Workers
 
 Smoothing = Literal["kneser-ney", "witten-bell"]
 
@@ -19,88 +22,101 @@ class Smoothed(NamedTuple):
     trie: Trie
     fell_back: bool
     """Whether some level had too few rare counts to estimate its discounts."""
+    log_likelihood: float | None
+    """Of the cases that were counted, unless the trie is one of several that a gate mixes."""
 
 
-class _Shares(NamedTuple):
-    """How each context of a level divides its probability."""
+def smooth(
+    values: Array,
+    columns: Sequence[Array],
+    size: int,
+    smoothing: Smoothing,
+    *,
+    gated: bool = False,
+    workers: Workers = 1,
+) -> Smoothed:
+    """The distribution of `values` given `columns`, of which the last is dropped first.
 
-    kept: Floats
-    """By each listed value."""
-    passed: Floats
-    """To the shorter context."""
-    totals: Floats
-    fell_back: bool
-
-
-def smooth(values: Array, columns: Sequence[Array], size: int, smoothing: Smoothing) -> Smoothed:
-    """The distribution of `values` given `columns`, of which the last is dropped first."""
-    levels = count_levels(values, columns, size, continuations=smoothing == "kneser-ney")
-    share_out = _kneser_ney if smoothing == "kneser-ney" else _witten_bell
-    node_edges = np.cumsum([0, *(len(level.labels) for level in levels)])
-    entry_edges = np.cumsum([0, *(len(level.values) for level in levels)])
-    weights, counts = np.empty(node_edges[-1]), np.empty(node_edges[-1], dtype=np.float32)
-    probabilities, fell_back = np.empty(entry_edges[-1]), False
-    below = np.full(size, 1 / size)
-    for depth, level in enumerate(levels):
-        shares = share_out(level)
-        if depth:
-            below = below[_shorter_entries(level, levels[depth - 1])]
-        below *= np.repeat(shares.passed, np.diff(level.entries))
-        below += shares.kept
-        probabilities[entry_edges[depth] : entry_edges[depth + 1]] = below
-        nodes = slice(node_edges[depth], node_edges[depth + 1])
-        weights[nodes], counts[nodes] = shares.passed, shares.totals
-        fell_back |= shares.fell_back
-    starts = [
-        level.entries[:-1] + int(edge) for level, edge in zip(levels, entry_edges, strict=False)
-    ]
-    trie = Trie(
-        children=child_offsets([level.shorter for level in levels[1:]], list(np.diff(node_edges))),
-        labels=np.concatenate([level.labels for level in levels]),
-        weights=weights,
-        counts=counts,
-        entries=np.concatenate([*starts, entry_edges[-1:]], dtype=np.int32),
-        values=np.concatenate([level.values for level in levels]),
-        probabilities=probabilities,
+    A trie that is to be `gated` keeps the amount of evidence of each context.
+    """
+    kneser_ney = smoothing == "kneser-ney"
+    levels, children, labels, entries, listed, amounts = count_contexts(
+        values, columns, size, continuations=kneser_ney, workers=workers
     )
-    return Smoothed(trie, fell_back)
+    weights, totals = np.empty(len(labels)), np.empty(len(labels) * gated, dtype=np.float32)
+    below, fell_back, log_likelihood = np.full(size, 1 / size), False, 0.0
+    for depth, (first, stop) in enumerate(pairwise(levels)):
+        taken = np.zeros(4)
+        if kneser_ney:
+            discounts = estimate_discounts(amounts[entries[first] : entries[stop]])
+            taken[1:] = discounts or FALLBACK_DISCOUNTS
+            fell_back |= discounts is None
+        shorter = levels[depth - 1] if depth else -1
+        log_likelihood += _share_out(
+            shorter, first, taken, children, entries, listed, amounts, weights, totals, below
+        )
+    trie = Trie(
+        children=children,
+        labels=labels,
+        weights=weights,
+        counts=totals,
+        entries=entries,
+        values=listed,
+        probabilities=amounts,
+    )
+    return Smoothed(trie, fell_back, None if gated else log_likelihood)
 
 
 def estimate_discounts(counts: Array) -> tuple[float, ...] | None:
     """Chen and Goodman's discounts for counts of 1, 2 and more, if these counts allow them."""
-    times = np.bincount(np.minimum(counts, 5), minlength=5).tolist()
-    if not all(times[1:5]):
+    times = {k: int(np.count_nonzero(counts == k)) for k in (1, 2, 3, 4)}
+    if not all(times.values()):
         return None
     scale = times[1] / (times[1] + 2 * times[2])
     discounts = tuple(k - (k + 1) * scale * times[k + 1] / times[k] for k in (1, 2, 3))
     return discounts if min(discounts) > 0 else None
 
 
-def _kneser_ney(level: Level) -> _Shares:
-    discounts = estimate_discounts(level.counts)
-    taken = np.array([0, *(discounts or FALLBACK_DISCOUNTS)]).take(level.counts, mode="clip")
-    totals = _context_sums(level, level.counts)
-    passed = _context_sums(level, taken) / totals
-    kept = np.subtract(level.counts, taken, out=taken)
-    kept /= np.repeat(totals, np.diff(level.entries))
-    return _Shares(kept, passed, totals, discounts is None)
+@lean_kernel
+def _share_out(
+    first: int,
+    stop: int,
+    taken: Floats,
+    children: Integers,
+    entries: Integers,
+    values: Integers,
+    amounts: Floats,
+    weights: Floats,
+    totals: Array,
+    below: Floats,
+) -> float:
+    """Turn the counts in `amounts` into probabilities, for the children of these nodes.
 
-
-def _witten_bell(level: Level) -> _Shares:
-    totals, kinds = _context_sums(level, level.counts), _context_sums(level, level.counts > 0)
-    kept = level.counts / np.repeat(totals + kinds, np.diff(level.entries))
-    return _Shares(kept, kinds / (totals + kinds), totals, False)
-
-
-def _context_sums(level: Level, amounts: Array) -> Floats:
-    sums: Floats = np.add.reduceat(amounts, level.entries[:-1], dtype=np.float64)
-    return sums
-
-
-def _shorter_entries(level: Level, below: Level) -> Array:
-    """For each entry, that of the same value in the shorter context."""
-    nodes = np.repeat(level.shorter, np.diff(level.entries))
-    found = np.empty(len(nodes), dtype=np.int32)
-    entries, values = as_codes(below.entries), as_codes(below.values)
-    trie_kernels.find(entries, hash_slots(entries, values), nodes, level.values, found)
-    return found
+    The root is the child of node -1. `taken` is each count's discount, or zeros for Witten-Bell.
+    Unless there are `totals` to fill, gives what the level adds to the cases' log-likelihood: that
+    of its counts, less that of the counts that it lent to the level below.
+    """
+    witten_bell, added = taken[1] == 0, 0.0
+    for shorter in range(first, stop):
+        nodes = range(1)
+        if shorter >= 0:
+            nodes = range(children[shorter], children[shorter + 1])
+            for entry in range(entries[shorter], entries[shorter + 1]):
+                below[values[entry]] = amounts[entry]
+        for node in nodes:
+            total = passed = kinds = 0.0
+            for entry in range(entries[node], entries[node + 1]):
+                total += amounts[entry]
+                passed += taken[int(min(amounts[entry], 3.0))]
+                kinds += witten_bell & (amounts[entry] > 0)
+            weights[node] = weight = (passed + kinds) / (total + kinds)
+            if len(totals):
+                totals[node] = total
+            for entry in range(entries[node], entries[node + 1]):
+                count, lower = amounts[entry], below[values[entry]]
+                kept = (count - taken[int(min(count, 3.0))]) / (total + kinds)
+                amounts[entry] = kept + weight * lower
+                if not len(totals):
+                    lent = (count if witten_bell else 1.0) * (shorter >= 0)
+                    added += count * math.log(amounts[entry]) - lent * math.log(lower)
+    return added

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbnkit.data.variable import START
-from dbnkit.distributions.smoothing.trie import Trie, child_offsets
+from dbnkit.distributions.smoothing.trie import Trie
 from dbnkit.runtime.arrays import Floats, Integers
 from dbnkit.runtime.errors import DbnkitError
 
@@ -66,7 +66,7 @@ def trie_from_ngrams(levels: Sequence[Ngrams]) -> Trie:
             shorter.append(distinct >> 32)
             labels.append((distinct & 0xFFFFFFFF) + START)
     return Trie(
-        children=child_offsets(shorter, list(map(len, labels))),
+        children=_child_offsets(shorter, list(map(len, labels))),
         labels=np.concatenate(labels),
         weights=np.concatenate(weights),
         counts=(),
@@ -74,6 +74,15 @@ def trie_from_ngrams(levels: Sequence[Ngrams]) -> Trie:
         values=np.concatenate(values),
         probabilities=np.concatenate(probabilities),
     )
+
+
+def _child_offsets(shorter: list[Integers], sizes: list[int]) -> Integers:
+    """`Trie.children`, from each level's number of contexts and each context's shorter one."""
+    widths = [
+        np.bincount(above, minlength=size) for above, size in zip(shorter, sizes, strict=False)
+    ]
+    leaves = np.zeros(sizes[-1], dtype=np.int32)
+    return np.cumsum(np.concatenate([[1], *widths, leaves], dtype=np.int32), dtype=np.int32)
 
 
 def _extended(contexts: Integers, offsets: Integers, codes: Integers) -> Integers:

@@ -1,6 +1,6 @@
 """A back-off path: parents that are dropped one by one, and the counts along it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from dbnkit.data.variable import START, UNSEEN
 from dbnkit.distributions.smoothing.component import Contexts
-from dbnkit.distributions.smoothing.discounts import Smoothing, smooth
+from dbnkit.distributions.smoothing.discounts import Smoothed
 from dbnkit.distributions.smoothing.trie import Trie, are_amounts, as_codes, as_numbers
 from dbnkit.distributions.smoothing.trie_kernels import ABSENT
 from dbnkit.runtime.arrays import Array, Floats, Integers
@@ -69,6 +69,8 @@ class FittedPath:
     classes: Integers = attrs.field(default=(), converter=as_codes)
     shares: Floats = attrs.field(default=(), converter=as_numbers)
     fell_back: bool = False
+    log_likelihood: float | None = None
+    """Of the cases that it counted, where counting gave that."""
 
     @property
     def level_count(self) -> int:
@@ -141,18 +143,22 @@ class PathLookup(NamedTuple):
 
 
 def fit_path(
-    path: BackoffPath, child: Array, columns: Mapping[Node, Array], size: int, smoothing: Smoothing
+    path: BackoffPath,
+    child: Array,
+    columns: Mapping[Node, Array],
+    size: int,
+    smooth: Callable[[Array, Sequence[Array], int], Smoothed],
 ) -> FittedPath:
     """Count a path. `columns` holds its parents, and the variable that it goes through."""
     parents = _without_repeated_starts(path.parents, [columns[node] for node in path.parents])
     if path.through is None:
-        trie, fell_back = smooth(child, parents, size, smoothing)
-        return FittedPath(path.parents, trie, fell_back=fell_back)
+        trie, fell_back, log_likelihood = smooth(child, parents, size)
+        return FittedPath(path.parents, trie, fell_back=fell_back, log_likelihood=log_likelihood)
     labels = usual_labels(child, columns[Node(path.through)], size)
     classes = np.unique(labels, return_inverse=True)[1].astype(np.int32)
     counts = np.maximum(np.bincount(child, minlength=size), _UNMET_COUNT)
     totals = np.bincount(classes, counts)
-    trie, fell_back = smooth(classes[child], parents, len(totals), smoothing)
+    trie, fell_back, _ = smooth(classes[child], parents, len(totals))
     return FittedPath(path.parents, trie, classes, counts / totals[classes], fell_back)
 
 

@@ -1,15 +1,17 @@
 """Counting a path, of whichever kind, on cases."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from dbnkit.data.dataset import Dataset
 from dbnkit.distributions.smoothing.adapted import AdaptedPath
 from dbnkit.distributions.smoothing.cache import CACHE_NODE, Cache
-from dbnkit.distributions.smoothing.discounts import Smoothing
+from dbnkit.distributions.smoothing.discounts import Smoothing, smooth
 from dbnkit.distributions.smoothing.path import BackoffPath, FittedPath, fit_path
 from dbnkit.runtime.arrays import Array
 from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.workers import Workers
 from dbnkit.structure.node import Node
 
 Component = FittedPath | Cache | AdaptedPath
@@ -23,6 +25,9 @@ class Training(NamedTuple):
     size: int
     smoothing: Smoothing
     has_cache: bool
+    gated: bool = True
+    workers: Workers = 1
+    """Those that share the counting of one path."""
 
     def fit(self, path: BackoffPath) -> Component:
         if not self.has_cache or CACHE_NODE not in path.parents:
@@ -32,7 +37,8 @@ class Training(NamedTuple):
         return AdaptedPath(self._counted(BackoffPath(path.parents[:-1], path.through)))
 
     def _counted(self, path: BackoffPath) -> FittedPath:
-        return fit_path(path, self.values, self.columns, self.size, self.smoothing)
+        smoothed = partial(smooth, smoothing=self.smoothing, gated=self.gated, workers=self.workers)
+        return fit_path(path, self.values, self.columns, self.size, smoothed)
 
 
 def needed_nodes(paths: Iterable[BackoffPath]) -> list[Node]:

@@ -141,12 +141,3 @@ def _are_offsets(offsets: Integers, count: int, first: int, last: int) -> bool:
         and (offsets[0], offsets[-1]) == (first, last)
         and (offsets[1:] >= offsets[:-1]).all()
     )
-
-
-def child_offsets(shorter: list[Integers], sizes: list[int]) -> Integers:
-    """`Trie.children`, from each level's number of contexts and each context's shorter one."""
-    widths = [
-        np.bincount(above, minlength=size) for above, size in zip(shorter, sizes, strict=False)
-    ]
-    leaves = np.zeros(sizes[-1], dtype=np.int32)
-    return np.cumsum(np.concatenate([[1], *widths, leaves], dtype=np.int32), dtype=np.int32)
