@@ -77,12 +77,12 @@ def conform_data(
 def prepared(
     source: DataSource, task: Callable[[Any], Dataset], names: Sequence[str], workers: Workers
 ) -> Data:
-    """What a task that conforms data to the variables of these names makes of each shard."""
+    """What a task that conforms data to the variables of these names makes of each part."""
     if isinstance(source, Shards):
         shards = agreed(source.parts.keep(task), names, source.source, find_static=False)
         return attrs.evolve(shards, origin=source.origin and task(source.origin))
     if not is_cluster(workers) or (paths := _parquet_files(source)) is None:
-        return task(source)
+        return dealt_out(task(source), workers)
     return _read_files(paths, source_name(source), task, workers, names)
 
 

@@ -2,10 +2,11 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property, partial, reduce
-from operator import add, attrgetter, methodcaller
-from typing import NamedTuple, Self
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from operator import methodcaller
+from typing import NamedTuple, Self, TypeVar
 
 import attrs
 import numpy as np
@@ -15,10 +16,11 @@ from dbnkit.data.joining import joined
 from dbnkit.data.layout import Layout
 from dbnkit.data.static import observed
 from dbnkit.data.variable import Variable
-from dbnkit.runtime.arrays import Integers
+from dbnkit.runtime.arrays import Integers, Mask
 from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, unknown_name
 from dbnkit.runtime.progress import tell
-from dbnkit.runtime.spread import Result, Spread, spread
+from dbnkit.runtime.spread import Spread, itself, spread
+from dbnkit.runtime.workers import Workers, at_home
 
 
 class Extent(NamedTuple):
@@ -29,6 +31,7 @@ class Extent(NamedTuple):
     groups: int | None
     bytes_by_variable: Mapping[str, int]
     gaps: frozenset[str]
+    """The variables that have an empty cell, or soft evidence."""
 
     @classmethod
     def of(cls, data: Dataset) -> "Extent":
@@ -37,7 +40,7 @@ class Extent(NamedTuple):
             data.step_count,
             data.group_count,
             {name: column.nbytes for name, column in data.columns.items()},
-            frozenset(name for name, column in data.columns.items() if not observed(column).all()),
+            frozenset(data.soft).union(n for n, c in data.columns.items() if not observed(c).all()),
         )
 
 
@@ -45,7 +48,8 @@ class Extent(NamedTuple):
 class Shards:
     """Datasets with the same variables, each of whole sequences and groups, held by workers.
 
-    `read_shards` makes them, and any verb takes them as its data.
+    `read_shards` makes them. `learn`, `score`, `fit` and `evaluate` leave them where they are; any
+    other verb brings them to this machine, with a warning.
     """
 
     parts: Spread[Dataset]
@@ -55,6 +59,7 @@ class Shards:
     source: str
     origin: Dataset | None = None
     """The Dataset that they were cut from, if this machine has it."""
+    _brought: list[Dataset] = attrs.field(factory=list, init=False)
 
     def __repr__(self) -> str:
         return (
@@ -81,13 +86,15 @@ class Shards:
 
     @cached_property
     def lengths(self) -> Integers:
+        """Each sequence's, but in rising order: the workers say only how many have each length."""
         if self.step_count == self.sequence_count:
             return np.broadcast_to(np.int64(1), self.sequence_count)
-        return np.concatenate(list(self.parts.map(attrgetter("lengths"))))
+        lengths, counts = zip(*sorted(self.parts.total(_length_counts).items()), strict=True)
+        return np.repeat(lengths, counts)
 
     @cached_property
     def gaps(self) -> list[str]:
-        """The variables that have an empty cell."""
+        """The variables that are somewhere unknown."""
         lacking = frozenset().union(*(extent.gaps for extent in self.extents))
         return [name for name in self.variables if name in lacking]
 
@@ -114,26 +121,39 @@ class Shards:
         tasks = [partial(_taken, *choice) for choice in self._by_shard(sequences)]
         holders = np.flatnonzero(np.diff(sequences.searchsorted(self.bounds))).tolist()
         parts = self.parts.only(holders).keep_each([tasks[holder] for holder in holders])
-        return joined(list(parts.map(_itself)), self.source, renumber_rows=False)
+        return joined(list(parts.map(itself)), self.source, renumber_rows=False)
 
     def without(self, sequences: Integers) -> Self:
         """All sequences but these, which are given in rising order."""
-        tasks = [partial(_without, *choice) for choice in self._by_shard(sequences)]
-        left = np.flatnonzero(np.diff(self.bounds - sequences.searchsorted(self.bounds))).tolist()
-        parts = self.parts.only(left).keep_each([tasks[holder] for holder in left])
-        origin = self.origin and self.origin.without(sequences)
-        return attrs.evolve(self, parts=parts, extents=tuple(parts.map(Extent.of)), origin=origin)
+        rest = self.changed([partial(_without, *choice) for choice in self._by_shard(sequences)])
+        return attrs.evolve(rest, origin=self.origin and self.origin.without(sequences))
 
-    def whole(self) -> Dataset:
-        """Everything, brought to this machine."""
+    def changed(self, tasks: Sequence[Callable[[Dataset], Dataset]]) -> Self:
+        """The sequences, if any, that each shard's task takes from it."""
+        parts = self.parts.keep_each(tasks)
+        extents = {place: each for place, each in enumerate(parts.map(_extent_if_any)) if each}
+        left = tuple(extents.values())
+        return attrs.evolve(self, parts=parts.only(extents), extents=left, origin=None)
+
+    def whole(self, job: str = "This") -> Dataset:
+        """Everything, on this machine, for a job that cannot run on shards. The user is told."""
+        if not self._brought:
+            self._brought.append(self._bring(f"{job} cannot run on shards"))
+        return self._brought[0]
+
+    def _bring(self, reason: str) -> Dataset:
         if self.origin is not None:
+            tell(f"{reason}, so it runs on this machine.")
             return self.origin
+        size = f"{self.byte_count / 1e6:,.1f} MB"
         if self.byte_count > _memory() / 2:
             raise DbnkitError(
-                f"That needs {self.source} on one machine, but its {self.byte_count / 1e9:,.1f} GB "
-                "are more than half of this one's memory. Use fewer shards or columns."
+                f"{reason}, and the {size} of {self.source} are more than half of this machine's "
+                "memory. Use fewer shards or columns."
             )
-        return joined(list(self.parts.map(_itself)), self.source, renumber_rows=True)
+        message = f"{reason}, so their {size} are brought to this machine."
+        warnings.warn(message, DbnkitWarning, stacklevel=2)
+        return joined(list(self.parts.map(itself)), self.source, renumber_rows=True)
 
     @property
     def byte_count(self) -> int:
@@ -147,21 +167,21 @@ class Shards:
 
 
 Data = Dataset | Shards
+Kind = TypeVar("Kind", Dataset, Shards, Data)
 
 
 def parts_of(data: Data) -> Spread[Dataset]:
     return data.parts if isinstance(data, Shards) else spread([data], 1)
 
 
-def summed(data: Data, task: Callable[[Dataset], Result]) -> Result:
-    """The sum of the task's results, always in the order of the shards."""
-    return reduce(add, parts_of(data).map(task))
+def first_sequences(data: Data) -> list[int]:
+    """The number, in the whole, of each part's first sequence."""
+    return list(data.bounds[:-1].tolist()) if isinstance(data, Shards) else [0]
 
 
-def numbered(data: Data, sequences: Iterable[Integers]) -> Integers:
-    """Some sequences of each shard, by their numbers in the whole."""
-    firsts = data.bounds if isinstance(data, Shards) else [0]
-    return np.concatenate([own + first for own, first in zip(sequences, firsts, strict=False)])
+def sequences_where(data: Data, test: Callable[[Dataset], Mask]) -> Integers:
+    found = zip(first_sequences(data), parts_of(data).map(partial(_where, test)), strict=True)
+    return np.concatenate([first + own for first, own in found])
 
 
 def sequence_names(data: Data, sequences: Integers) -> tuple[str, ...]:
@@ -171,20 +191,26 @@ def sequence_names(data: Data, sequences: Integers) -> tuple[str, ...]:
 
 
 def gathered(data: Data, job: str = "This") -> Dataset:
-    """The data on this machine, for a job that cannot run on shards. The user is told."""
-    if isinstance(data, Dataset):
-        return data
-    reason = f"{job} cannot run on shards"
-    if data.origin is not None:
-        tell(f"{reason}, so it runs on this machine.")
-        return data.origin
-    try:
-        whole = data.whole()
-    except DbnkitError as error:
-        raise DbnkitError(f"{reason}. {error}") from None
-    message = f"{reason}, so {data.byte_count / 1e6:,.1f} MB of them were brought to this machine."
-    warnings.warn(message, DbnkitWarning, stacklevel=2)
-    return whole
+    """The data on this machine, for a job that cannot run on shards."""
+    return data.whole(job) if isinstance(data, Shards) else data
+
+
+def workers_within(data: Data, workers: Workers) -> Workers:
+    """The workers for a task on one part. Shards are themselves worked on side by side."""
+    return 1 if isinstance(data, Shards) else at_home(workers)
+
+
+def _where(test: Callable[[Dataset], Mask], data: Dataset) -> Integers:
+    return np.flatnonzero(test(data))
+
+
+def _extent_if_any(data: Dataset) -> Extent | None:
+    return Extent.of(data) if data.sequence_count else None
+
+
+def _length_counts(data: Dataset) -> Counter[int]:
+    lengths, counts = np.unique(data.lengths, return_counts=True)
+    return Counter(dict(zip(lengths.tolist(), counts.tolist(), strict=True)))
 
 
 def _taken(first: int, sequences: Integers, data: Dataset) -> Dataset:
@@ -193,11 +219,9 @@ def _taken(first: int, sequences: Integers, data: Dataset) -> Dataset:
 
 
 def _without(first: int, sequences: Integers, data: Dataset) -> Dataset:
+    if not len(sequences) and data.sequence_names is not None:
+        return data
     return _taken(first, first + np.delete(np.arange(data.sequence_count), sequences - first), data)
-
-
-def _itself(data: Dataset) -> Dataset:
-    return data
 
 
 def _memory() -> float:

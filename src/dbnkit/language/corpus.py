@@ -6,6 +6,7 @@ from dbnkit.data.conform import conform
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
 from dbnkit.data.recode import Policy
+from dbnkit.data.shards import gathered
 from dbnkit.data.variable import UNSEEN, WORD, Variable, code_type
 from dbnkit.distributions.smoothing.cache import CACHE, cache_column
 from dbnkit.language.word_model import WordModel, derived_maps, has_cache
@@ -42,7 +43,8 @@ def conform_text(model: WordModel, source: DataSource) -> Dataset:
 
 def training_text(network: Network, source: DataSource) -> Dataset:
     """The text in the terms of a network that may be blank, with its classes and its cache."""
-    network, data = settle(network, source, network.table_layout)
+    network, settled = settle(network, source, network.table_layout)
+    data = gathered(settled, "Fitting a language model")
     for name, values in derived_maps(network).items():
         variable = network.variables[name]
         data = data.with_column(

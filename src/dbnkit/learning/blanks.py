@@ -1,14 +1,18 @@
 """From a structure, or a network with blanks, to one whose every distribution suits the data."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache, partial
 
 import attrs
 import numpy as np
 
-from dbnkit.data.conform import SEQUENCE, conform
+from dbnkit.data.conform import SEQUENCE
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.layout import Layout
-from dbnkit.data.read import DataSource, as_dataset
+from dbnkit.data.read import DataSource
+from dbnkit.data.sharding import as_data, conform_data
+from dbnkit.data.shards import Data, parts_of
+from dbnkit.data.summaries import Summary
 from dbnkit.data.variable import WORD, Label, Variable, as_states
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Discrete, Distribution, chained
@@ -20,6 +24,7 @@ from dbnkit.distributions.undecided import Undecided
 from dbnkit.network.initial import shortened, with_initial_chain
 from dbnkit.network.network import Network
 from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.workers import Workers
 from dbnkit.structure.structure import Structure, topological_order
 
 States = Mapping[str, int | Iterable[Label]]
@@ -52,18 +57,20 @@ def with_states(network: Network, states: States) -> Network:
     return network.with_distributions(changed) if changed else network
 
 
-def settle(network: Network, source: DataSource, layout: Layout | None) -> tuple[Network, Dataset]:
+def settle(
+    network: Network, source: DataSource, layout: Layout | None, workers: Workers = None
+) -> tuple[Network, Data]:
     """Decide each blank's kind and its initial chain, and read the data in the network's terms."""
     layout = layout or network.table_layout
     if undecided := [name for name in network if _is_undecided(network[name])]:
         # A table of one sequence need not have the column that is assumed to tell them apart.
         plain = attrs.evolve(layout, sequence=None) if layout.sequence == SEQUENCE else layout
-        typed = as_dataset(source, plain if layout.text is None else layout)
+        typed = as_data(source, plain if layout.text is None else layout, workers)
         if plain is layout and len(undecided) == len(network.distributions):
             source = typed
         decided = {name: _decided(network, name, typed) for name in undecided}
         network = network.with_distributions(decided)
-    data = conform(source, network.variables, layout, unseen={CACHE: "back-off"})
+    data = conform_data(source, network.variables, layout, workers, unseen={CACHE: "back-off"})
     chains = {name: with_initial_chain(network[name]) for name in network}
     return attrs.evolve(network, distributions=chains, layout=data.layout), data
 
@@ -73,7 +80,7 @@ def _is_undecided(distribution: Distribution) -> bool:
     return any(isinstance(leaf, Undecided) for each in stages for leaf in each.leaves())
 
 
-def _decided(network: Network, name: str, data: Dataset) -> Distribution:
+def _decided(network: Network, name: str, data: Data) -> Distribution:
     blank, column = network[name], data.variables.get(name)
     states = network.variables[name].states or ()
     if data.layout.shape == "sentences" and isinstance(blank, Undecided):
@@ -92,12 +99,16 @@ def _decided(network: Network, name: str, data: Dataset) -> Distribution:
     return blank.with_stages(lambda each: each.with_leaves(list(map(decided, each.leaves()))))
 
 
-def with_neutral_parameters(network: Network, data: Dataset) -> Network:
+def with_neutral_parameters(network: Network, data: Data) -> Network:
     """Blank tables become uniform, and blank Gaussians that of the whole column."""
     variables = {name: data.variables.get(name, each) for name, each in network.variables.items()}
     for name in topological_order(network.structure.parents):
         if name not in data.variables:
             variables[name] = _hidden_variable(network[name], name, variables, data.source)
+
+    @cache
+    def summary(name: str) -> Summary:
+        return parts_of(data).total(partial(_summary, name))
 
     def neutral(name: str, stage: Distribution) -> Distribution:
         if not stage.blank:
@@ -108,7 +119,10 @@ def with_neutral_parameters(network: Network, data: Dataset) -> Network:
         shaped = stage.shaped(variables[name], [variables[node.name] for node in stage.parents])
         pairs = zip(stage.leaves(), shaped.leaves(), strict=True)
         return shaped.with_leaves(
-            [_pooled(new, data, name) if old.blank else new for old, new in pairs]
+            [
+                _pooled(new, summary(name)) if old.blank and isinstance(new, Gaussian) else new
+                for old, new in pairs
+            ]
         )
 
     return network.with_distributions(
@@ -131,16 +145,13 @@ def _hidden_variable(
     return variable
 
 
-def _pooled(leaf: Distribution, data: Dataset, name: str) -> Distribution:
-    """A Gaussian with its column's own mean and variance in every row; any other leaf as it is."""
-    if not isinstance(leaf, Gaussian):
-        return leaf
-    column = data.columns[name]
-    present = ~np.isnan(column)
-    count = np.maximum(present.sum(axis=0), 1)
-    mean = column.sum(axis=0, dtype=np.float64, where=present) / count
-    spread = np.square(column - mean).sum(axis=0, where=present) / count
-    spread = np.where(spread > 0, spread, 1)
+def _summary(name: str, data: Dataset) -> Summary:
+    return Summary.of(data.columns[name])
+
+
+def _pooled(leaf: Gaussian, column: Summary) -> Gaussian:
+    """The Gaussian with its column's own mean and variance in every row."""
+    mean, spread = column.mean, np.where(column.variance > 0, column.variance, 1)
     return attrs.evolve(
         leaf,
         mean=np.broadcast_to(mean, leaf.shape),

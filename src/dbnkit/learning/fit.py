@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import attrs
 import numpy as np
 
-from dbnkit.data.dataset import Dataset
 from dbnkit.data.layout import Layout
 from dbnkit.data.read import DataSource
+from dbnkit.data.shards import Data, sequence_names, sequences_where, workers_within
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Prior
 from dbnkit.learning.blanks import (
@@ -18,9 +19,9 @@ from dbnkit.learning.blanks import (
     with_neutral_parameters,
     with_states,
 )
-from dbnkit.learning.observed import fit_observed, observed_families, possible_sequences
+from dbnkit.learning.observed import fit_observed, observed_families, ruled_out
 from dbnkit.learning.parameters import check_ties, free_places, leaves_of
-from dbnkit.learning.schedule import Schedule, only
+from dbnkit.learning.schedule import Schedule, without
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Integers
 from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, counted, listing
@@ -57,7 +58,8 @@ def fit(
     prior = Prior(ess=ess, variance_floor=variance_floor, shrinkage=shrinkage)
     schedule = Schedule(iterations, tolerance, restarts, viterbi, beam, seed)
     start = blank_network(model) if isinstance(model, Structure) else model
-    start, everything = settle(with_states(start, states or {}), data, layout)
+    start, everything = settle(with_states(start, states or {}), data, layout, workers)
+    workers = workers_within(everything, workers)
     free = free_places(start, [freeze] if isinstance(freeze, str) else freeze)
     blank = frozenset(p for p, leaf in leaves_of(start).items() if leaf.blank and not leaf.unbound)
     if frozen := sorted({place.name for place in blank - free}):
@@ -66,13 +68,13 @@ def fit(
     check_ties(start)
 
     names = observed_families(start, everything)
-    kept = np.flatnonzero(possible_sequences(start, everything, names, free))
-    dataset = only(everything, kept)
+    unused = sequences_where(everything, partial(ruled_out, start, names, free))
+    dataset = without(everything, unused)
     with pooled(workers if names else 1) as pool:
         network, settled = fit_observed(start, dataset, names, free, prior, pool)
     if len(names) == len(network.distributions):
         record = FitRecord(log_likelihood=(settled,), converged=True)
-        return _reported(_recorded(network, record), everything, kept)
+        return _reported(_recorded(network, record), everything, unused)
 
     # Complete data never pays for importing the engine's kernels.
     from dbnkit.learning.em import Task
@@ -87,11 +89,14 @@ def fit(
     earlier = (resume and start.history.fit) or FitRecord(log_likelihood=(), converged=False)
     with pooled(workers) as pool:
         task = Task(dataset, free, attrs.evolve(prior, keeps_zeros=True), schedule, pool)
-        used = train(network, task, names, blank, _shifted(earlier, -settled), report)
-    if len(used) < len(kept) and names:
-        network, exact = fit_observed(network, dataset.take(used), names, free, prior, workers)
+        lost = train(network, task, names, blank, _shifted(earlier, -settled), report)
+    if len(lost) and names:
+        network, exact = fit_observed(network, dataset.without(lost), names, free, prior, workers)
         network = _recorded(network, _shifted(network.history.fit or earlier, exact - settled))
-    return _reported(network, everything, kept[used])
+    lost = lost + (unused - np.arange(len(unused))).searchsorted(
+        lost, "right"
+    )  # As first numbered.
+    return _reported(network, everything, np.union1d(unused, lost))
 
 
 def _recorded(network: Network, record: FitRecord) -> Network:
@@ -105,10 +110,9 @@ def _shifted(record: FitRecord, amount: float) -> FitRecord:
     return attrs.evolve(record, log_likelihood=log_likelihood, objective=objective)
 
 
-def _reported(network: Network, data: Dataset, used: Integers) -> Network:
+def _reported(network: Network, data: Data, unused: Integers) -> Network:
     """The network with what was left out named, to the user and in its history."""
-    unused = np.delete(np.arange(data.sequence_count), used)
-    if skipped := tuple(map(data.sequence_name, unused.tolist())):
+    if skipped := sequence_names(data, unused):
         warnings.warn(
             f"Fitting skipped {counted(len(skipped), 'sequence')} that the network cannot "
             f"produce: {listing(skipped)}.",

@@ -7,12 +7,15 @@ import numpy as np
 
 from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.shards import Data, Shards, gathered
 from dbnkit.data.variable import MISSING
 from dbnkit.distributions.base import Distribution, Prior, Tabular
+from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.distributions.table import Table
 from dbnkit.learning.parameters import (
     Place,
     Statistics,
+    added,
     complete_statistics,
     leaves_of,
     maximise,
@@ -25,11 +28,13 @@ from dbnkit.runtime.arrays import Floats, Mask
 from dbnkit.runtime.workers import Workers, parallel_map
 
 
-def observed_families(network: Network, data: Dataset) -> list[str]:
+def observed_families(network: Network, data: Data) -> list[str]:
     """The variables that can be fitted by counting: whole families, tied to no others."""
 
     @cache
     def whole(name: str) -> bool:
+        if isinstance(data, Shards):
+            return name not in data.gaps
         column = data.columns[name]
         lacking = column.min() == MISSING if column.dtype.kind == "i" else np.isnan(column).any()
         return name not in data.soft and not lacking
@@ -39,7 +44,7 @@ def observed_families(network: Network, data: Dataset) -> list[str]:
         members = {name, *(node.name for each in stages for node in each.parents)}
         # Backing off deals with a missing parent.
         needed = {name} if network[name].backs_off else members
-        return members <= data.columns.keys() and all(map(whole, needed))
+        return members <= data.variables.keys() and all(map(whole, needed))
 
     names = set(filter(countable, network))
     ties = [{place.name for place in group} for group in tied_groups(leaves_of(network))]
@@ -48,10 +53,10 @@ def observed_families(network: Network, data: Dataset) -> list[str]:
     return [name for name in network if name in names]
 
 
-def possible_sequences(
-    network: Network, data: Dataset, names: Collection[str], free: frozenset[Place]
+def ruled_out(
+    network: Network, names: Collection[str], free: frozenset[Place], data: Dataset
 ) -> Mask:
-    """Which sequences these families allow, whatever values their free parameters take."""
+    """Which sequences these families forbid, whatever values their free parameters take."""
     possible = np.ones(data.sequence_count, dtype=bool)
     for name in names:
         static = network[name].static
@@ -64,7 +69,7 @@ def possible_sequences(
         if name in network.final:
             last = data.columns[name] if static else data.columns[name][data.offsets[1:] - 1]
             possible &= network.final[name][last] > 0
-    return possible
+    return ~possible
 
 
 def _most_lenient(
@@ -83,17 +88,19 @@ def _most_lenient(
 
 def fit_observed(
     network: Network,
-    data: Dataset,
+    data: Data,
     names: Collection[str],
     free: frozenset[Place],
     prior: Prior,
     workers: Workers,
 ) -> tuple[Network, float]:
     """The network with these families fitted, and their log-likelihood."""
+    kinds = (leaf for p, leaf in leaves_of(network).items() if p in free and p.name in names)
+    if isinstance(data, Shards) and all(isinstance(leaf, Tabular | Gaussian) for leaf in kinds):
+        return _fit_on_shards(network, data, names, free, prior)
+    data = gathered(data, "Fitting a back-off distribution or a tree")
     counted = [name for name in names if not _estimates_itself(network[name])]
-    statistics: Statistics = {}
-    for part in parallel_map(partial(complete_statistics, network, data), counted, workers):
-        statistics |= part
+    statistics = _statistics(network, counted, workers, data)
     estimates = {
         place: each.estimate(cases, prior, workers)
         for name in names
@@ -105,6 +112,29 @@ def fit_observed(
     network = maximise(with_leaves(network, estimates), statistics, free, prior)
     known = {place: each.estimated_log_likelihood for place, each in estimates.items()}
     return network, sum(_log_likelihood(network, data, name, statistics, known) for name in names)
+
+
+def _fit_on_shards(
+    network: Network, data: Shards, names: Collection[str], free: frozenset[Place], prior: Prior
+) -> tuple[Network, float]:
+    """As in `Gaussian.estimate`, a second pass takes the moments about the right means."""
+    changing = [name for name in names if name in {place.name for place in free}]
+    for counted in (changing, [name for name in changing if not data.variables[name].discrete]):
+        if counted:
+            statistics = data.parts.total(partial(_statistics, network, counted, 1), added)
+            network = maximise(network, statistics, free, prior)
+    return network, data.parts.total(partial(_shard_log_likelihood, network, names))
+
+
+def _statistics(
+    network: Network, names: Collection[str], workers: Workers, data: Dataset
+) -> Statistics:
+    parts = parallel_map(partial(complete_statistics, network, data), names, workers)
+    return {place: values for part in parts for place, values in part.items()}
+
+
+def _shard_log_likelihood(network: Network, names: Collection[str], data: Dataset) -> float:
+    return sum(_log_likelihood(network, data, name, {}, {}) for name in names)
 
 
 def _estimates_itself(distribution: Distribution) -> bool:

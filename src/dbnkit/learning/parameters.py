@@ -119,6 +119,11 @@ def complete_statistics(network: Network, data: Dataset, name: str) -> Statistic
     return by_place(network, name, per_stage)
 
 
+def added(one: Statistics, other: Statistics) -> Statistics:
+    """The statistics of two parts of the data together."""
+    return one | {place: one.get(place, 0) + values for place, values in other.items()}
+
+
 def maximise(
     network: Network, statistics: Statistics, free: frozenset[Place], prior: Prior
 ) -> Network:

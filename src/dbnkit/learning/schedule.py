@@ -2,7 +2,7 @@
 
 import attrs
 
-from dbnkit.data.dataset import Dataset
+from dbnkit.data.shards import Data, Kind
 from dbnkit.runtime.arrays import Integers
 from dbnkit.runtime.errors import DbnkitError
 
@@ -24,14 +24,14 @@ class Schedule:
             raise DbnkitError(f"The tolerance must be zero or more, not {self.tolerance}.")
 
 
-def only(data: Dataset, sequences: Integers) -> Dataset:
-    """The data without its impossible sequences, given the possible ones."""
-    if not sequences.size:
+def without(data: Kind, impossible: Integers) -> Kind:
+    """The data without these sequences, if that leaves any."""
+    if len(impossible) == data.sequence_count:
         raise no_possible_sequence(data)
-    return data if len(sequences) == data.sequence_count else data.take(sequences)
+    return data.without(impossible) if len(impossible) else data
 
 
-def no_possible_sequence(data: Dataset) -> DbnkitError:
+def no_possible_sequence(data: Data) -> DbnkitError:
     return DbnkitError(
         f"The network cannot produce any sequence of {data.source}. Check its zeros, its "
         "deterministic variables, and that the sequences are long enough to reach a final state."

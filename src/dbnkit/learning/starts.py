@@ -1,24 +1,26 @@
 """Starting points for EM: several guesses at the hidden values compete for a few iterations."""
 
 from collections import deque
+from functools import partial
 
 import attrs
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.shards import Data, Shards, gathered, parts_of
 from dbnkit.data.variable import MISSING
 from dbnkit.distributions.base import Tabular
 from dbnkit.distributions.table import Table
-from dbnkit.inference.engine import Engine
 from dbnkit.inference.queries import complete
-from dbnkit.learning.em import Task, iterate
+from dbnkit.learning.em import Share, Task, impossible_sequences, iterate, shares_of
 from dbnkit.learning.factorial import JOINT, flattened, regrouped, sibling_chains
 from dbnkit.learning.guessing import guess
 from dbnkit.learning.parameters import Place, Statistics, complete_statistics, leaves_of, maximise
-from dbnkit.learning.schedule import only
+from dbnkit.learning.schedule import without
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array
 from dbnkit.runtime.progress import Advance, stage
+from dbnkit.runtime.spread import Spread
 from dbnkit.structure.history import FitRecord
 
 DEFAULT_STARTS = 8
@@ -41,18 +43,24 @@ def best_start(network: Network, task: Task, blank: frozenset[Place]) -> Network
         task = attrs.evolve(task, data=_trial_data(task.data, can_cut=not network.final))
     with stage("Trying starting points", 2 * count) as advance:
         task = _possible(network, task)
-        given = [] if guessed else [network]
+        given, data = [] if guessed else [network], task.data
+        if isinstance(data, Shards):  # They compete on the shards, but are guessed on this machine.
+            data = data.origin or _trial_data(data, can_cut=not network.final)
         starts = given + _guesses(
-            network, task, blank if guessed else task.free, count - len(given)
+            network,
+            attrs.evolve(task, data=data),
+            blank if guessed else task.free,
+            count - len(given),
         )
         return _winner(task, starts, advance)
 
 
 def _guesses(network: Network, task: Task, places: frozenset[Place], count: int) -> list[Network]:
     rng, drawn = np.random.default_rng(task.schedule.seed), _drawn(network, task)
-    hidden = [name for name in network if _mostly_unknown(network, task.data, name)]
-    guesses = [guess(network, drawn, task.data, hidden, turn, rng) for turn in range(count)]
-    if count > REGROUPINGS and (chains := sibling_chains(network, task.data)):
+    known = gathered(task.data)
+    hidden = [name for name in network if _mostly_unknown(network, known, name)]
+    guesses = [guess(network, drawn, known, hidden, turn, rng) for turn in range(count)]
+    if count > REGROUPINGS and (chains := sibling_chains(network, known)):
         flat, own = flattened(network, chains), {Place(JOINT, 0, 0), Place(JOINT, 1, 0)}
         flat_task = attrs.evolve(task, free=task.free | own)
         drawn = _drawn(_winner(flat_task, _guesses(flat, flat_task, places | own, count)), task)
@@ -61,10 +69,10 @@ def _guesses(network: Network, task: Task, places: frozenset[Place], count: int)
 
 
 def _winner(task: Task, starts: list[Network], advance: Advance = lambda amount: None) -> Network:
-    engine, iterations = Engine(starts[0], task.data, beam=task.schedule.beam), FIRST_ROUND
+    shares, iterations = shares_of(task, starts[0]), FIRST_ROUND
     while len(starts) > 1:
         advance(len(starts))
-        starts = _ranked(task, engine, starts, iterations)[: (len(starts) + 1) // 2]
+        starts = _ranked(task, shares, starts, iterations)[: (len(starts) + 1) // 2]
         iterations *= 2
     return starts[0]
 
@@ -73,16 +81,21 @@ def _drawn(network: Network, task: Task) -> Dataset:
     return complete(network, task.data, seed=task.schedule.seed, beam=task.schedule.beam, workers=1)
 
 
-def _mostly_unknown(network: Network, data: Dataset, name: str) -> bool:
+def _mostly_unknown(network: Network, data: Data, name: str) -> bool:
     if not network.variables[name].discrete:
         return False
-    return name not in data.columns or bool(np.mean(data.columns[name] == MISSING) > 0.5)
+    return name not in data.variables or parts_of(data).total(partial(_excess_of_gaps, name)) > 0
 
 
-def _trial_data(data: Dataset, can_cut: bool) -> Dataset:
+def _excess_of_gaps(name: str, data: Dataset) -> int:
+    """How many more of a column's cells are empty than full."""
+    return 2 * int(np.count_nonzero(data.columns[name] == MISSING)) - len(data.columns[name])
+
+
+def _trial_data(data: Data, can_cut: bool) -> Dataset:
     """Evenly spaced sequences; where those are long, only their beginnings."""
     if data.step_count <= TRIAL_STEPS:
-        return data
+        return data if isinstance(data, Dataset) else data.take(np.arange(data.sequence_count))
     count = max(min(data.sequence_count, 10), data.sequence_count * TRIAL_STEPS // data.step_count)
     data = data.take(np.linspace(0, data.sequence_count - 1, count).astype(np.int64))
     if not can_cut or data.step_count <= 2 * TRIAL_STEPS:
@@ -108,9 +121,8 @@ def _trial_data(data: Dataset, can_cut: bool) -> Dataset:
 
 def _possible(network: Network, task: Task) -> Task:
     """The task without the sequences for which no hidden values can be drawn."""
-    engine = Engine(network, task.data, beam=task.schedule.beam)
-    possible = np.flatnonzero(engine.log_likelihoods(network, task.workers) > -np.inf)
-    return attrs.evolve(task, data=only(task.data, possible))
+    impossible = impossible_sequences(task, shares_of(task, network), network)
+    return attrs.evolve(task, data=without(task.data, impossible))
 
 
 def _estimated(network: Network, data: Dataset, places: frozenset[Place], task: Task) -> Network:
@@ -128,12 +140,14 @@ def _estimated(network: Network, data: Dataset, places: frozenset[Place], task: 
     return maximise(network, statistics, places, task.prior)
 
 
-def _ranked(task: Task, engine: Engine, starts: list[Network], iterations: int) -> list[Network]:
+def _ranked(
+    task: Task, shares: Spread[Share], starts: list[Network], iterations: int
+) -> list[Network]:
     """The starts after some iterations of EM, best first."""
     schedule = attrs.evolve(task.schedule, iterations=min(iterations, task.schedule.iterations))
     short, nothing = (
         attrs.evolve(task, schedule=schedule),
         FitRecord(log_likelihood=(), converged=False),
     )
-    ends = [deque(iterate(short, engine, start, nothing), maxlen=1)[0] for start in starts]
+    ends = [deque(iterate(short, shares, start, nothing), maxlen=1)[0] for start in starts]
     return [end.network for end in sorted(ends, key=lambda end: -end.record.objective[-1])]

@@ -10,8 +10,7 @@ from dbnkit.distributions.base import Prior
 from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.distributions.input import Input
 from dbnkit.distributions.table import Table
-from dbnkit.inference.engine import Engine
-from dbnkit.learning.em import Iteration, Task, iterate
+from dbnkit.learning.em import Iteration, Task, impossible_sequences, iterate, shares_of
 from dbnkit.learning.parameters import Place, leaves_of
 from dbnkit.learning.starts import best_start
 from dbnkit.network.network import Network
@@ -36,7 +35,7 @@ def train(
 ) -> Integers:
     """Run EM on all but the `fitted` variables, and `report` the network after each iteration.
 
-    The result is the sequences that could be used.
+    The result is the sequences that could not be used.
     """
     core = _core(network, fitted)
     names = [name for name in core if name not in fitted]
@@ -50,19 +49,19 @@ def train(
     task = attrs.evolve(task, data=data, free=free)
     if not record.log_likelihood:
         core = best_start(core, task, blank & free)
-    engine = Engine(core, data, beam=task.schedule.beam)
+    shares = shares_of(task, core)
     last = None
     with stage("Fitting by EM", task.schedule.iterations - len(record.log_likelihood)) as advance:
-        for last in iterate(task, engine, core, record):
+        for last in iterate(task, shares, core, record):
             changed = {name: last.network[name] for name in names}
             whole = network.with_distributions(changed) if fitted else last.network
             report(whole, last.record)
             advance(1)
     if last is None:
-        return np.flatnonzero(engine.log_likelihoods(core, task.workers) > -np.inf)
+        return impossible_sequences(task, shares, core)
     _warn_of_starved_states(last, [name for name in names if name not in data.variables])
     _warn_of_collapse(last)
-    return np.flatnonzero(last.possible)
+    return last.impossible
 
 
 def _core(network: Network, fitted: Collection[str]) -> Network:

@@ -20,7 +20,7 @@ from dbnkit import __version__
 from dbnkit.runtime import remote
 from dbnkit.runtime.errors import DbnkitError, counted
 from dbnkit.runtime.progress import tell
-from dbnkit.runtime.spread import Result, Spread, Value
+from dbnkit.runtime.spread import Result, Spread, Value, itself
 
 try:
     import cloudpickle
@@ -158,7 +158,7 @@ class OnCluster(Spread[Value]):
 
     def only(self, positions: Iterable[int]) -> Spread[Value]:
         numbers = list(self._recipes)
-        return OnCluster(self._homes, {numbers[each]: remote.itself for each in positions}, self)
+        return OnCluster(self._homes, {numbers[each]: itself for each in positions}, self)
 
     def keep_each(self, tasks: Sequence[Callable[[Value], Result]]) -> Spread[Result]:
         return OnCluster(self._homes, dict(zip(self._recipes, tasks, strict=True)), self)

@@ -45,10 +45,6 @@ class Kept:
         self.notices: list[Notice] = []
 
 
-def itself(value: Any) -> Any:
-    return value
-
-
 def receive(values: bytes) -> Kept:
     return Kept(pickle.loads(values))
 

@@ -44,6 +44,11 @@ class Spread(ABC, Generic[Value]):
         return self.keep_each([task] * len(self))
 
 
+def itself(value: Value) -> Value:
+    """The task that fetches a value."""
+    return value
+
+
 def spread(values: Iterable[Value], workers: Workers) -> Spread[Value]:
     """Deal the values out to the workers."""
     if is_cluster(workers):

@@ -37,6 +37,13 @@ def at_home(workers: Workers) -> Workers:
     return None if is_cluster(workers) else workers
 
 
+def kept_home(workers: Workers, job: str) -> Workers:
+    """The workers for a job that a cluster cannot do. The user is told."""
+    if is_cluster(workers):
+        tell(f"{job} cannot be spread over the cluster, so it runs on this machine.")
+    return at_home(workers)
+
+
 def worker_count(workers: Workers) -> int:
     """How many tasks are worth running at once on this machine."""
     if isinstance(workers, int):
@@ -52,10 +59,9 @@ def worker_count(workers: Workers) -> int:
 def pooled(workers: Workers) -> Iterator[Workers]:
     """Keep one set of threads alive for many calls of `parallel_map`."""
     if is_cluster(workers):  # A cluster takes only what `runtime.spread` hands it.
-        if workers not in _told:
-            _told.add(workers)
-            tell("This work cannot be spread over the cluster, so it runs on this machine.")
-        workers = None
+        known = workers in _told
+        _told.add(workers)
+        workers = None if known else kept_home(workers, "This work")
     if isinstance(workers, Executor) or worker_count(workers) == 1:
         yield workers
         return

@@ -12,6 +12,7 @@ from dbnkit.network.network import Network
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike, writable_file
 from dbnkit.runtime.progress import tell
+from dbnkit.runtime.workers import kept_home
 from dbnkit.structure.structure import Structure
 
 # A resumed job may differ in these, and still be the same job.
@@ -42,6 +43,7 @@ def fit(
         from dbnkit.language.context import constant_in_groups
         from dbnkit.language.corpus import training_text
 
+        options["workers"] = kept_home(options.get("workers"), "Fitting a language model")
         data = training_text(model, data)
         model = attrs.evolve(model, per_group=constant_in_groups(data))
     if snapshot is None:
@@ -55,7 +57,8 @@ def _fit_resumably(
     path = writable_file(snapshot)
     start = blank_network(model) if isinstance(model, Structure) else model
     start = with_states(start, options.pop("states", None) or {})
-    start, dataset = settle(start, data, options.pop("layout", None) or start.layout)
+    layout = options.pop("layout", None) or start.layout
+    start, dataset = settle(start, data, layout, options.get("workers"))
     settings = sorted((k, repr(v)) for k, v in options.items() if k not in _INCIDENTAL)
     job = f"A snapshot of the fit {model_digest((start, dataset.digest(), settings))}."
     notes, watcher = start.history.notes, options.pop("on_iteration", None)
