@@ -170,7 +170,7 @@ def test_the_bootstrap_draws_whole_groups():
         talk=pl.col("step") // 6, turn=pl.col("step") // 2
     )
     data = dbnkit.read(frame, sequence="turn", group="talk", continuous="step")
-    steps = resampled(data, np.random.default_rng(0)).columns["step"].reshape(20, 6)
+    steps = resampled(data, 0, 0).columns["step"].reshape(20, 6)
     assert (steps == steps[:, :1] + np.arange(6)).all()
     assert (steps[:, 0] % 6 == 0).all()
     assert len(set(steps[:, 0])) < 20

@@ -68,6 +68,8 @@ def learn(
     table: TableOptions,
 ) -> Outcome:
     """Learn a network's structure and parameters from a table or a text."""
+    from dbnkit.data.read import layout_of
+    from dbnkit.data.sharding import as_data
     from dbnkit.formats.knowledge import as_knowledge
     from dbnkit.formats.models import output_format
     from dbnkit.report.summary import data_summary, findings
@@ -76,7 +78,7 @@ def learn(
     output_format(output)
     registered("score", score, SCORES)
     values, of_search = _settings(settings), setting_names(registered("search", search, SEARCHES))
-    dataset = dbnkit.read(data, **table)
+    dataset = as_data(data, layout_of(table), workers)
     say(data_summary(dataset))
     network = dbnkit.learn(
         dataset,

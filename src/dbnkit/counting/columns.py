@@ -1,17 +1,19 @@
 """A dataset as the numbered columns that scores count."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
 
 from dbnkit.counting.counts import SparseCounts, dense_counts, sparse_counts
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.shards import Data, gathered
 from dbnkit.data.variable import WORD, code_type
 from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.errors import DbnkitError, listing
 from dbnkit.runtime.limits import MAX_TABLE_CELLS
+from dbnkit.runtime.spread import Result
 from dbnkit.runtime.workers import Workers
 from dbnkit.structure.candidates import Candidates, Level, Parents
 
@@ -27,7 +29,7 @@ class Columns:
 
     def __init__(
         self,
-        data: Dataset,
+        data: Data,
         lags: int = 0,
         first: int = 0,
         stop: int | None = None,
@@ -36,7 +38,7 @@ class Columns:
         summaries: Iterable[str] = (),
         workers: Workers = 1,
     ) -> None:
-        self.data, self.first, self.stop, self.workers = data, first, stop, workers
+        self.given, self.first, self.stop, self.workers = data, first, stop, workers
         variables = data.variables
         self.candidates = Candidates(
             names=tuple(variables),
@@ -51,10 +53,14 @@ class Columns:
         self._columns: dict[tuple[int, Level], Array] = {}
 
     @cached_property
+    def data(self) -> Dataset:
+        """The cases themselves. To know only their variables or their number, ask `given`."""
+        return gathered(self.given, "This score or search")
+
+    @cached_property
     def sizes(self) -> tuple[int, ...]:
         """Each node's number of states; zero if it is continuous."""
-        data = self.data
-        gaps = {name for name, column in data.columns.items() if column.min() < 0}
+        data, gaps = self.given, self._gaps()
         return tuple(
             data.variables[name].size + (name in gaps or lag > self.first)
             if data.variables[name].discrete
@@ -125,6 +131,13 @@ class Columns:
     def sparse_counts(self, child: int, parents: Parents) -> SparseCounts:
         return sparse_counts(*self.family(child, parents))
 
+    def summed(self, task: Callable[["Columns"], Result]) -> Result:
+        """The result of a task that adds up over groups, and so over shards."""
+        return task(self)
+
+    def _gaps(self) -> set[str]:
+        return {name for name, column in self.data.columns.items() if column.min() < 0}
+
     def _counted(self, per_step: Array) -> Array:
         return per_step if self._steps is None else per_step[self._steps]
 
@@ -142,16 +155,18 @@ class Columns:
         return np.flatnonzero(np.diff(self.data.groups, prepend=-1))
 
     def _level_of(self, name: str) -> Level:
-        data = self.data
+        data = self.given
         if not data.variables[name].static and data.step_count > data.sequence_count:
             return Level.STEP
-        if data.groups is None or len(self._group_starts) == data.sequence_count:
+        if data.group_count in (None, data.sequence_count):
             return Level.SEQUENCE
-        column = data.columns[name]
-        constant = np.array_equal(column, column[self._group_starts][data.groups], equal_nan=True)
-        return Level.GROUP if constant else Level.SEQUENCE
+        return Level.GROUP if self._lasts_a_group(name) else Level.SEQUENCE
+
+    def _lasts_a_group(self, name: str) -> bool:
+        column, groups = self.data.columns[name], self.data.groups
+        return np.array_equal(column, column[self._group_starts][groups], equal_nan=True)
 
 
-def has_words(data: Dataset) -> bool:
+def has_words(data: Data) -> bool:
     """Whether the sequences are sentences, which begin with start markers."""
     return data.layout.shape == "sentences" and WORD in data.variables

@@ -8,7 +8,7 @@ import numpy as np
 
 from dbnkit.runtime.arrays import Array, Integers
 
-_LARGEST_KEY = 2**62
+LARGEST_KEY = 2**62
 
 
 class SparseCounts(NamedTuple):
@@ -20,6 +20,12 @@ class SparseCounts(NamedTuple):
     starts: Integers
     """The first cell of each parent configuration."""
 
+    @classmethod
+    def of(cls, cells: Integers, counts: Integers, state_count: int) -> "SparseCounts":
+        """From the cells' keys, in rising order."""
+        configurations, states = np.divmod(cells, state_count)
+        return cls(counts, states, np.flatnonzero(np.diff(configurations, prepend=-1)))
+
     @property
     def totals(self) -> Integers:
         """The count of each parent configuration."""
@@ -30,7 +36,7 @@ def joint_keys(columns: Sequence[Array], sizes: Sequence[int]) -> Integers:
     """A number for each case, ordered and equal as the cases' codes are."""
     keys, span = columns[0].astype(np.int64), int(sizes[0])
     for column, size in zip(columns[1:], map(int, sizes[1:]), strict=True):
-        if span * size > _LARGEST_KEY:
+        if span * size > LARGEST_KEY:
             distinct, keys = np.unique(keys, return_inverse=True)
             span = len(distinct)
         keys *= size
@@ -53,5 +59,4 @@ def sparse_counts(columns: Sequence[Array], sizes: Sequence[int]) -> SparseCount
         counts = table[cells]
     else:
         cells, counts = np.unique(keys, return_counts=True)
-    configurations, states = np.divmod(cells, sizes[-1])
-    return SparseCounts(counts, states, np.flatnonzero(np.diff(configurations, prepend=-1)))
+    return SparseCounts.of(cells, counts, sizes[-1])

@@ -1,6 +1,7 @@
 """Sums of products of the continuous columns, for each configuration of some discrete ones."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -21,19 +22,31 @@ class Moments:
     def __init__(self, columns: Columns, level: Level) -> None:
         self.columns, self.level, self.cases = columns, level, columns.case_count(level)
         self.rows: dict[int, list[int]] = {}
-        parts, count = [np.ones((1, self.cases))], 1
-        for node, size in enumerate(columns.sizes):
-            if not size and columns.level(node) <= level:
-                parts.append(columns.build_column(node, level).T)
-                self.rows[node] = list(range(count, count + len(parts[-1])))
-                count += len(parts[-1])
-        self.values = np.ascontiguousarray(np.concatenate(parts))
+        count = 1
+        for node, (name, _) in enumerate(columns.candidates.nodes):
+            if not columns.sizes[node] and columns.level(node) <= level:
+                dimensions = columns.given.variables[name].dimensions
+                self.rows[node], count = list(range(count, count + dimensions)), count + dimensions
         self.means, self.scales = np.zeros(count), np.ones(count)
-        for row in range(1, count):
-            self.means[row], self.scales[row] = _standardise(self.values[row])
-        self._whole = self.values @ self.values.T
+        self._whole = self._load()
         self._split: dict[Parents, tuple[Integers, Floats]] = {}
         self._cached = 0
+        self._kurtoses: dict[int, float] = {}
+
+    def kurtosis(self, row: int) -> float:
+        """That of a row or, if higher, of what regression on all the others leaves of it."""
+        if row not in self._kurtoses:
+            views = [self.values[row]]
+            if self.cases > 2 * len(self._whole):
+                views.append(self._precision[row] @ self.values)
+            squares = np.square(views)
+            spread = np.maximum(squares.mean(axis=1) ** 2, np.finfo(np.float64).tiny)
+            self._kurtoses[row] = float((np.square(squares).mean(axis=1) / spread).max())
+        return self._kurtoses[row]
+
+    @cached_property
+    def _precision(self) -> Floats:
+        return np.linalg.pinv(self._whole, NEGLIGIBLE, hermitian=True)
 
     def configurations(self, discrete: Parents) -> int:
         """How many matrices `products` gives, at most."""
@@ -57,27 +70,37 @@ class Moments:
         return np.ascontiguousarray(sums.transpose(0, 3, 1, 2))
 
     def _add_sums(self, discrete: Parents, left: Integers, right: Integers) -> None:
-        sizes = [self.columns.sizes[node] for node in discrete]
-        keys = joint_keys([self.columns.column(node, self.level) for node in discrete], sizes)
-        if math.prod(sizes) > self.cases:
-            keys = np.unique(keys, return_inverse=True)[1]
-        slots, known = self._split[discrete]
-        sums = np.zeros((len(left), int(keys.max(initial=0)) + 1))
-        _sum_products(self.values, keys, left, right, sums)
+        (slots, known), (_, sums) = self._split[discrete], self._sums(discrete, left, right)
         slots[left, right] = slots[right, left] = len(known) + np.arange(len(sums))
         self._split[discrete] = slots, np.concatenate([known, sums]) if len(known) else sums
         self._cached += sums.size
 
+    def _sums(self, discrete: Parents, left: Integers, right: Integers) -> tuple[Integers, Floats]:
+        """The keys of the configurations, and for each pair of rows its sum in each."""
+        sizes = [self.columns.sizes[node] for node in discrete]
+        keys = joint_keys([self.columns.column(node, self.level) for node in discrete], sizes)
+        if math.prod(sizes) > self.cases:
+            configurations, keys = np.unique(keys, return_inverse=True)
+        else:
+            configurations = np.arange(keys.max() + 1)
+        sums = np.zeros((len(left), len(configurations)))
+        _sum_products(self.values, keys, left, right, sums)
+        return configurations, sums
 
-def _standardise(values: Floats) -> tuple[float, float]:
-    """Centre and scale in place. The time before a sequence takes the mean."""
-    known = values[~np.isnan(values)]
-    if not len(known) or known.min() == known.max():
-        values[:] = 0
-        return float(known[0]) if len(known) else 0.0, 1.0
-    mean, scale = float(known.mean()), float(known.std())
-    values[:] = np.nan_to_num((values - mean) / scale)
-    return mean, scale
+    def _load(self) -> Floats:
+        """The sums of products of all the rows. The time before a sequence takes the mean."""
+        parts = [self.columns.build_column(node, self.level).T for node in self.rows]
+        self.values = np.ascontiguousarray(np.concatenate([np.ones((1, self.cases)), *parts]))
+        for row in range(1, len(self.values)):
+            self.means[row], self.scales[row] = mean, scale = self._units_of(row)
+            self.values[row] = np.nan_to_num((self.values[row] - mean) / scale)
+        return self.values @ self.values.T
+
+    def _units_of(self, row: int) -> tuple[float, float]:
+        known = self.values[row][~np.isnan(self.values[row])]
+        if not len(known) or known.min() == known.max():
+            return float(known[0]) if len(known) else 0.0, 1.0
+        return float(known.mean()), float(known.std())
 
 
 @kernel

@@ -32,6 +32,9 @@ class Packed:
         self.rows = {node: row for row, node in enumerate(self.nodes.tolist())}
         self.sizes = np.array([columns.sizes[node] for node in self.rows], dtype=np.int64)
         self.slots = _slots(self.sizes.tolist())
+        self._load(columns, level)
+
+    def _load(self, columns: Columns, level: Level) -> None:
         count = columns.case_count(level)
         self.codes = np.empty((len(self.rows), count), dtype=np.int8)
         for node, row in self.rows.items():

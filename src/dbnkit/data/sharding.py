@@ -54,10 +54,8 @@ def as_data(source: DataSource, layout: Layout | None, workers: Workers) -> Data
     """As `as_dataset`, but Shards stay as they are, and a cluster reads Parquet shards itself."""
     if isinstance(source, Shards):
         return source
-    if not is_cluster(workers) or (paths := _parquet_files(source)) is None:
-        return as_dataset(source, layout)
-    if layout is not None and layout.text is not None:
-        tell("Learning from a text cannot run on shards, so this machine reads them all.")
+    is_text = layout is not None and layout.text is not None  # Its vocabulary needs every word.
+    if is_text or not is_cluster(workers) or (paths := _parquet_files(source)) is None:
         return as_dataset(source, layout)
     return _read_files(paths, source_name(source), partial(as_dataset, layout=layout), workers)
 

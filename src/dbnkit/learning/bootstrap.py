@@ -2,8 +2,9 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import accumulate
 from numbers import Integral
 from typing import Any
 
@@ -11,16 +12,21 @@ import attrs
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.read import DataSource, as_dataset
+from dbnkit.data.read import DataSource
+from dbnkit.data.sharding import as_data
+from dbnkit.data.shards import Data, Shards, gathered
 from dbnkit.learning.options import Options
+from dbnkit.learning.placing import local_job
 from dbnkit.learning.structure import search_data
 from dbnkit.runtime.arrays import Integers
 from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, counted
 from dbnkit.runtime.progress import listening, silent, stage
-from dbnkit.runtime.workers import parallel_map
+from dbnkit.runtime.spread import spread
 from dbnkit.structure.node import Arc
 
 FEW_UNITS = 10
+BLOCK = 2**16
+"""Units whose draws have one seed, so that a shard can make its own without all the others."""
 
 
 def arc_confidence(data: DataSource, samples: int = 100, **options: Any) -> Mapping[Arc, float]:
@@ -30,30 +36,54 @@ def arc_confidence(data: DataSource, samples: int = 100, **options: Any) -> Mapp
     the sample cannot decide counts for both directions. The options are those of
     `learn_structure`; a time limit holds for each sample.
     """
-    dataset, chosen = as_dataset(data), Options(**options)
+    chosen = Options(**options)
+    dataset = as_data(data, None, chosen.workers)
+    if isinstance(dataset, Shards) and (job := local_job(dataset, chosen)):
+        dataset = gathered(dataset, job)
     if not (isinstance(samples, Integral) and samples > 0):
         raise DbnkitError(f"The bootstrap needs at least one sample, not {samples!r}.")
     _check_units(dataset)
     each = attrs.evolve(chosen, lags=chosen.lags_for(dataset), workers=1, snapshot=None)
     found: Counter[Arc] = Counter()
+    # Workers take whole samples, unless each sample is itself counted on shards.
+    workers = 1 if isinstance(dataset, Shards) else chosen.workers
     with stage("Resampling", samples) as advance:
-        for arcs in parallel_map(partial(_arcs, dataset, each), range(samples), chosen.workers):
+        for arcs in spread(range(samples), workers).map(partial(_arcs, dataset, each)):
             found.update(arcs)
             advance(1)
     return {arc: count / samples for arc, count in found.most_common()}
 
 
-def resampled(data: Dataset, rng: np.random.Generator) -> Dataset:
+def resampled(data: Data, seed: int, sample: int) -> Data:
+    """The same sample, however the data is sharded."""
+    draws = partial(_draws, [seed, sample], data.group_count or data.sequence_count)
+    if isinstance(data, Dataset):
+        return _repeated(draws, 0, data)
+    firsts = accumulate((each.groups or each.sequences for each in data.extents[:-1]), initial=0)
+    return data.changed([partial(_repeated, draws, first) for first in firsts])
+
+
+def _draws(seed: list[int], total: int, start: int, stop: int) -> Integers:
+    """How often each unit from `start` to `stop` comes up in `total` draws from as many units."""
+    sizes = np.diff([*range(0, total, BLOCK), total])
+    shares, counts = np.random.default_rng(seed).multinomial(total, sizes / total), []
+    for block in range(start // BLOCK, (stop - 1) // BLOCK + 1):
+        drawn = np.random.default_rng([*seed, 1 + block]).integers(sizes[block], size=shares[block])
+        counts.append(np.bincount(drawn, minlength=sizes[block]))
+    return np.concatenate(counts)[start % BLOCK :][: stop - start]
+
+
+def _repeated(draws: Callable[[int, int], Integers], first: int, data: Dataset) -> Dataset:
     """Copies lie side by side, so that a score that holds data out keeps them on one side."""
     units = _units(data)
-    drawn = np.bincount(rng.integers(units[-1] + 1, size=units[-1] + 1), minlength=units[-1] + 1)
+    drawn = draws(first, first + int(units[-1]) + 1)
     sequences = np.repeat(np.arange(len(units)), drawn[units])
     copy = np.arange(len(sequences)) - sequences.searchsorted(sequences)
     return data.take(sequences[np.lexsort((copy, units[sequences]))])
 
 
-def _arcs(data: Dataset, options: Options, sample: int) -> list[Arc]:
-    drawn = resampled(data, np.random.default_rng([options.seed, sample]))
+def _arcs(data: Data, options: Options, sample: int) -> list[Arc]:
+    drawn = resampled(data, options.seed, sample)
     # A sample may lack the longest sequences.
     if drawn.layout.shape != "sentences":
         options = attrs.evolve(options, lags=min(options.lags or 0, int(drawn.lengths.max()) - 1))
@@ -70,8 +100,9 @@ def _units(data: Dataset) -> Integers:
     return np.arange(data.sequence_count) if data.groups is None else data.groups
 
 
-def _check_units(data: Dataset) -> None:
-    count, unit = int(_units(data)[-1]) + 1, "sequence" if data.groups is None else "group"
+def _check_units(data: Data) -> None:
+    count = data.group_count or data.sequence_count
+    unit = "group" if data.group_count else "sequence"
     message = f"The bootstrap draws whole {unit}s, and {data.source} has {counted(count, unit)}."
     if count < 2:
         raise DbnkitError(f"{message} Cut it into many {unit}s.")

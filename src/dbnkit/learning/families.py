@@ -27,4 +27,4 @@ def network_to_fit(structure: Structure, score: FamilyScore) -> Network:
             changed[name] = chained([priced, *([] if name == candidates.word else earlier)])
         elif name == candidates.word or score.costly(child)[list(parents)].any():
             changed[name] = Backoff(parents=family, static=network[name].static)
-    return attrs.evolve(network.with_distributions(changed), layout=score.columns.data.layout)
+    return attrs.evolve(network.with_distributions(changed), layout=score.columns.given.layout)

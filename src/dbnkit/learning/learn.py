@@ -7,7 +7,9 @@ import attrs
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.read import DataSource, as_dataset
+from dbnkit.data.read import DataSource
+from dbnkit.data.sharding import as_data
+from dbnkit.data.shards import Data, Shards, gathered
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Distribution
 from dbnkit.distributions.input import Input
@@ -16,6 +18,7 @@ from dbnkit.learning.families import ESS, network_to_fit
 from dbnkit.learning.fit import fit
 from dbnkit.learning.gibbs import Gaps, find_gaps, redrawn
 from dbnkit.learning.options import Options
+from dbnkit.learning.placing import placed
 from dbnkit.learning.structural_em import SWEEPS, without
 from dbnkit.learning.structure import Learned, search_data
 from dbnkit.network.network import Network
@@ -36,16 +39,17 @@ def learn_network(data: DataSource, *, bootstrap: int = 0, **options: Any) -> Ne
     option gives the distributions of variables derived from the word, which stay in the network
     only if the word takes them as parents.
     """
-    dataset, chosen = as_dataset(data), Options(**options)
+    given = as_data(data, None, options.get("workers"))
+    dataset, chosen = placed(given, Options(**options))
     with pooled(chosen.workers) as pool:
         chosen = attrs.evolve(chosen, workers=pool)
         network = _fitted(search_data(dataset, chosen), dataset, chosen)
-    return _with_confidence(network, dataset, bootstrap, options) if bootstrap else network
+    return _with_confidence(network, given, bootstrap, options) if bootstrap else network
 
 
-def _fitted(learned: Learned, data: Dataset, options: Options) -> Network:
+def _fitted(learned: Learned, data: Data, options: Options) -> Network:
     """Large families are fitted first, and stand aside as inputs while the others are."""
-    blank, filled = network_to_fit(*learned), learned.score.columns.data
+    blank, filled = network_to_fit(*learned), learned.score.columns.given
     ready, held_out = _large_families(blank, learned, data, options)
     taken = {node.name for family in blank.structure.parents.values() for node in family}
     ready |= {name: given for name, given in options.inputs.items() if name in taken}
@@ -76,10 +80,10 @@ def _fitted(learned: Learned, data: Dataset, options: Options) -> Network:
 
 
 def _large_families(
-    blank: Network, learned: Learned, data: Dataset, options: Options
+    blank: Network, learned: Learned, data: Data, options: Options
 ) -> tuple[dict[str, Distribution], HeldOutRecord | None]:
     """The back-off distributions, and how the word's did on held-out data."""
-    score, filled = learned.score, learned.score.columns.data
+    score, filled = learned.score, learned.score.columns.given
     fitted: dict[str, Distribution] = {}
     held_out = None
     for name, each in blank.distributions.items():
@@ -91,14 +95,21 @@ def _large_families(
             if isinstance(score, Auto) and source is filled:
                 counted = score.held_out(score.candidates.number(name))
             fitted[name], record = learn_backoff(
-                source, name, each.parents, options.seed, options.workers, counted
+                gathered(source, "Fitting a variable of many states"),
+                name,
+                each.parents,
+                options.seed,
+                options.workers,
+                counted,
             )
             held_out = record if name == score.candidates.word else held_out
     return fitted, held_out
 
 
-def _fit_small(blank: Network, data: Dataset, filled: Dataset, options: Options) -> Network:
+def _fit_small(blank: Network, data: Data, filled: Data, options: Options) -> Network:
     ess, workers = options.ess or ESS, options.workers
+    if isinstance(data, Shards) or isinstance(filled, Shards):  # They are complete.
+        return fit(blank, filled.select(blank), ess=ess)
     hidden = [name for name in blank if name not in data.variables]
     data, filled = data.select(n for n in blank if n not in hidden), filled.select(blank)
     network, gaps = fit(blank, filled, ess=ess, workers=workers), find_gaps(data)
@@ -140,7 +151,7 @@ def _fit_to_draws(network: Network, filled: Dataset, gaps: Gaps, options: Option
 
 
 def _with_confidence(
-    network: Network, data: Dataset, samples: int, options: dict[str, Any]
+    network: Network, data: Data, samples: int, options: dict[str, Any]
 ) -> Network:
     from dbnkit.learning.bootstrap import arc_confidence
 

@@ -7,8 +7,9 @@ from typing import Any
 import attrs
 import numpy as np
 
-from dbnkit.counting.columns import Columns, has_words
-from dbnkit.data.dataset import Dataset
+from dbnkit.counting.columns import has_words
+from dbnkit.counting.sharded import columns_of
+from dbnkit.data.shards import Data
 from dbnkit.distributions.base import Distribution
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike
@@ -59,7 +60,7 @@ class Options:
         if self.time_limit is not None and not self.time_limit >= 0:
             raise DbnkitError(f"The time limit is a number of seconds, not {self.time_limit}.")
 
-    def lags_for(self, data: Dataset) -> int:
+    def lags_for(self, data: Data) -> int:
         """How far back the search looks."""
         parents = as_nodes(parent for parent, _ in self.require)
         asked = max(longest_lag(parents), self.knowledge.lags if self.knowledge else 0)
@@ -71,10 +72,10 @@ class Options:
             raise DbnkitError(f"No sequence is long enough to look {lags} back. {advice}")
         return lags
 
-    def scorer(self, data: Dataset, lags: int, first: int, stop: int | None = None) -> FamilyScore:
+    def scorer(self, data: Data, lags: int, first: int, stop: int | None = None) -> FamilyScore:
         """The chosen score, on the steps at these positions."""
         summaries = [name for name, given in self.inputs.items() if not given.parents]
-        columns = Columns(
+        columns = columns_of(
             data, lags, first, stop, inputs=self.inputs, summaries=summaries, workers=self.workers
         )
         settings = dict(self.score_settings) | ({} if self.ess is None else {"ess": self.ess})
@@ -98,7 +99,7 @@ class Options:
         )
 
 
-def _default_lags(data: Dataset) -> int:
+def _default_lags(data: Data) -> int:
     if has_words(data):
         return TEXT_LAGS
     transitions = data.step_count - data.sequence_count

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from dbnkit.counting.columns import has_words
-from dbnkit.data.dataset import Dataset
+from dbnkit.data.shards import Data
 from dbnkit.learning.options import Options
 from dbnkit.scores.base import FamilyScore
 from dbnkit.structure.node import Node, longest_lag
@@ -21,7 +21,7 @@ class Scores(NamedTuple):
 
 
 def score_complete(
-    structure: Structure, data: Dataset, options: Options, whole: FamilyScore | None = None
+    structure: Structure, data: Data, options: Options, whole: FamilyScore | None = None
 ) -> Scores:
     """Every step counts once, under the family that a fitted network would use for it.
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import attrs
 
 from dbnkit.counting.columns import has_words
-from dbnkit.data.dataset import Dataset
+from dbnkit.data.shards import Data
 from dbnkit.learning.options import Options
 from dbnkit.scores.base import FamilyScore
 from dbnkit.search.base import Clock, Run, new_run, run_search
@@ -33,7 +33,7 @@ class Found(NamedTuple):
 class Job:
     """The searches that one call makes, which share a time limit and a snapshot."""
 
-    def __init__(self, data: Dataset, options: Options) -> None:
+    def __init__(self, data: Data, options: Options) -> None:
         self.seed, self.clock = options.seed, Clock()
         if options.time_limit is not None:
             self.clock.deadline = time.monotonic() + options.time_limit
@@ -55,7 +55,7 @@ class Job:
         return run
 
 
-def transition_problem(data: Dataset, options: Options) -> Problem:
+def transition_problem(data: Data, options: Options) -> Problem:
     """The search problem of the arcs that are the same at every step."""
     lags = options.lags_for(data)
     score = options.scorer(data, lags, first=0 if has_words(data) else lags)
@@ -71,7 +71,7 @@ def find_structure(problem: Problem, options: Options, job: Job, name: str) -> F
 
 def _first_step(later: Problem, graph: Graph, options: Options, job: Job, name: str) -> Families:
     """The parents at the first step, of the variables that need a distribution of their own."""
-    data, candidates, size = later.columns.data, later.candidates, later.size
+    data, candidates, size = later.columns.given, later.candidates, later.size
     first, everywhere = options.scorer(data, 0, 0, 1), options.scorer(data, 0, 0)
     rest = options.scorer(data, 0, 1)
     present = [tuple(parent for parent in parents if parent < size) for parents in graph]
@@ -104,7 +104,7 @@ def _starts_apart(
 ) -> bool:
     """Whether a variable that ignores the past is still distributed otherwise at the first step."""
     # Few cases make a distribution look cheap, so a handful of sequences cannot decide this.
-    if first.columns.data.sequence_count < LEAST_SEQUENCES:
+    if first.columns.given.sequence_count < LEAST_SEQUENCES:
         return False
     apart = max(first(child, parents), first(child, ())) + rest(child, parents)
     return apart + everywhere.arc_log_odds(child) > everywhere(child, parents)

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import attrs
 
 from dbnkit.counting.columns import has_words
-from dbnkit.data.conform import conform
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.read import DataSource, as_dataset
+from dbnkit.data.read import DataSource
+from dbnkit.data.sharding import as_data, conform_data
+from dbnkit.data.shards import Data
 from dbnkit.data.variable import WORD
 from dbnkit.learning.gibbs import find_gaps
 from dbnkit.learning.options import Options
+from dbnkit.learning.placing import placed
 from dbnkit.learning.scoring import Scores, score_complete
 from dbnkit.learning.slices import Found, Job, find_structure, transition_problem
 from dbnkit.network.network import Network
@@ -36,14 +38,18 @@ class Learned(NamedTuple):
 def learn_structure(data: DataSource, **options: Any) -> Structure:
     """The best structure found with these `Options`, and the record of its search."""
     chosen = Options(**options)
+    dataset, chosen = placed(as_data(data, None, chosen.workers), chosen)
     with pooled(chosen.workers) as pool:
-        return search_data(as_dataset(data), attrs.evolve(chosen, workers=pool)).structure
+        return search_data(dataset, attrs.evolve(chosen, workers=pool)).structure
 
 
-def search_data(data: Dataset, options: Options) -> Learned:
+def search_data(data: Data, options: Options) -> Learned:
+    """Search data that has been `placed`."""
     make_search(options.search, **options.search_settings)  # A misspelling fails before any work.
     job = Job(data, options)
-    if options.hidden or options.hidden_static or _has_gaps(data, options):
+    if isinstance(data, Dataset) and (
+        options.hidden or options.hidden_static or _has_gaps(data, options)
+    ):
         from dbnkit.learning.structural_em import completed
 
         data = completed(data, options, job)
@@ -79,7 +85,7 @@ def _record(found: Found, options: Options, finished: bool) -> SearchRecord:
     return SearchRecord(
         score_name=options.score,
         search_name=options.search,
-        score=score_complete(structure, columns.data, options, whole).total,
+        score=score_complete(structure, columns.given, options, whole).total,
         trace=tuple(run.trace),
         finished=finished,
         undecided=tuple(undecided_arcs(structure, known)),
@@ -108,9 +114,10 @@ def score(
     `ess` and any other `settings` are the score's own. Empty cells are drawn from their posterior.
     """
     if isinstance(model, Network):
-        structure, dataset = model.structure, conform(data, model.variables, model.table_layout)
+        structure = model.structure
+        dataset = conform_data(data, model.variables, model.table_layout, workers)
     else:
-        structure, dataset = model, as_dataset(data)
+        structure, dataset = model, as_data(data, None, workers)
     if lacking := [name for name in structure.parents if name not in dataset.variables]:
         raise DbnkitError(
             f"{dataset.source} has no column {listing(lacking)}, and a score needs every variable. "
@@ -123,7 +130,8 @@ def score(
     options = Options(
         score=score, ess=ess, score_settings=settings, inputs=inputs, seed=seed, workers=workers
     )
-    if _has_gaps(dataset, options):
+    dataset, options = placed(dataset, options)
+    if isinstance(dataset, Dataset) and _has_gaps(dataset, options):
         dataset = _completed(structure, dataset, options)
     return score_complete(structure, dataset, options)
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from dbnkit.data.dataset import Dataset
 from dbnkit.data.layout import Layout
+from dbnkit.data.shards import Data
 from dbnkit.data.variable import WORD, Variable
 from dbnkit.network.network import Network
 from dbnkit.runtime.errors import counted, listing
@@ -17,7 +17,7 @@ def columns_text(rows: Iterable[Sequence[object]], indent: str = "  ") -> str:
     return "\n".join((indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells)
 
 
-def data_summary(data: Dataset) -> str:
+def data_summary(data: Data) -> str:
     """How much was read, and what each column was taken to be."""
     sequences, steps = data.sequence_count, data.step_count
     size = {
@@ -25,8 +25,8 @@ def data_summary(data: Dataset) -> str:
         "steps": f"{counted(steps, 'step')} in {counted(sequences, 'sequence')}",
         "sentences": f"{counted(steps - sequences, 'word')} in {counted(sequences, 'sentence')}",
     }[data.layout.shape]
-    if data.groups is not None:
-        size += f", in {counted(data.groups[-1] + 1, 'group')}"
+    if data.group_count:
+        size += f", in {counted(data.group_count, 'group')}"
     return f"Read {size}:\n{columns_text(column_roles(data.variables, data.layout))}"
 
 

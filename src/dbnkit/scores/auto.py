@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dbnkit.counting.columns import Columns
+from dbnkit.data.shards import gathered
 from dbnkit.runtime.arrays import Floats, Mask
 from dbnkit.scores.base import FamilyScore
 from dbnkit.scores.bic import Bic
@@ -73,20 +74,27 @@ class Auto(Bic):
 
         if child not in self._held_out:
             name = self.candidates.names[child]
-            self._held_out[child] = BackoffScore(
-                self.columns.data, name, self.seed, self.columns.workers
-            )
+            data = gathered(self.columns.given, "Scoring a variable of many states")
+            self._held_out[child] = BackoffScore(data, name, self.seed, self.columns.workers)
         return self._held_out[child]
+
+    @cached_property
+    def _gaussian(self) -> FamilyScore:
+        from dbnkit.scores.gaussian import WaryGaussianBic
+
+        return WaryGaussianBic(self.columns)
 
     @cached_property
     def _wide(self) -> Mask:
         """The nodes with too many states for the cases to fill a table of two of them."""
-        data, candidates = self.columns.data, self.candidates
+        data, candidates = self.columns.given, self.candidates
         if self.columns.stop is not None:  # The first steps' own distributions are tables.
             return self._none
         wide = {candidates.word}
         for name, variable in data.variables.items():
-            enough = math.sqrt(len(data.columns[name]) / CASES_PER_CELL)
+            enough = math.sqrt(
+                (data.sequence_count if variable.static else data.step_count) / CASES_PER_CELL
+            )
             if variable.discrete and variable.size > max(FEW_STATES, enough):
                 wide.add(name)
         return np.array([node.name in wide for node in candidates.nodes])

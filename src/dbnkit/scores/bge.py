@@ -29,7 +29,7 @@ class Bge(RegressionScore):
         standardise: bool = False,
     ) -> None:
         super().__init__(columns)
-        variables = [columns.data.variables[node.name] for node in self.candidates.nodes]
+        variables = [columns.given.variables[node.name] for node in self.candidates.nodes]
         dimensions = sum(variable.dimensions for variable in variables if not variable.discrete)
         self.excess = 2.0 if wishart_ess is None else wishart_ess - dimensions
         if not 0 < mean_ess < math.inf:

@@ -8,6 +8,7 @@ import numpy as np
 from dbnkit.counting.columns import Columns
 from dbnkit.counting.evidence import N_LOG_N, neighbouring_scores, reduced_evidence, summed_terms
 from dbnkit.counting.packed import MAX_PACKED_STATES, Packed
+from dbnkit.counting.sharded import packed_of
 from dbnkit.runtime.arrays import Floats, Integers, Mask
 from dbnkit.scores.base import FamilyScore
 from dbnkit.structure.candidates import Level, Parents
@@ -105,6 +106,6 @@ class CountScore(FamilyScore):
         if self.columns.sizes[child] > MAX_PACKED_STATES:
             return None
         if level not in self._packed:
-            self._packed[level] = Packed(self.columns, level)
+            self._packed[level] = packed_of(self.columns, level)
         members = self._packed[level].members((*parents, child))
         return None if members is None else (self._packed[level], members)

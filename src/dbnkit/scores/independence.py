@@ -10,6 +10,7 @@ from dbnkit.counting.columns import Columns
 from dbnkit.counting.counts import sparse_counts
 from dbnkit.counting.evidence import N_LOG_N
 from dbnkit.counting.packed import MAX_PACKED_STATES, Packed
+from dbnkit.counting.sharded import packed_of
 from dbnkit.runtime.arrays import Floats, Integers
 from dbnkit.runtime.kernels import inline_kernel, kernel
 from dbnkit.scores.counted import CountScore
@@ -30,7 +31,7 @@ class IndependenceTests:
         self._tables, self._regressions = CountScore(columns), GaussianLikelihood(columns)
         self._packed: dict[Level, Packed] = {}
         self._sizes = np.array(columns.sizes, dtype=np.float64)
-        variables = [columns.data.variables[node.name] for node in columns.candidates.nodes]
+        variables = [columns.given.variables[node.name] for node in columns.candidates.nodes]
         self._dimensions = np.array([0 if each.discrete else each.dimensions for each in variables])
 
     def log_p_values(self, variable: int, others: Integers, sets: Sequence[Parents]) -> Floats:
@@ -54,7 +55,7 @@ class IndependenceTests:
         """The gains in log-likelihood, and then the degrees of freedom."""
         level, states = self.columns.level(variable), self.columns.sizes[variable]
         if level not in self._packed:
-            self._packed[level] = Packed(self.columns, level)
+            self._packed[level] = packed_of(self.columns, level)
         packed, nodes = self._packed[level], others.tolist()
         rows = np.array([packed.rows.get(node, -1) for node in nodes])
         unpacked = np.flatnonzero(rows < 0).tolist()

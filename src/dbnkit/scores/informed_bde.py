@@ -38,7 +38,7 @@ class InformedBde(FamilyScore):
         if name not in network.variables:
             raise unknown_name("variable", name, network.variables, "the prior network")
         places = {str(label): place for place, label in enumerate(network.variables[name].labels)}
-        labels = [str(label) for label in self.columns.data.variables[name].labels]
+        labels = [str(label) for label in self.columns.given.variables[name].labels]
         if strangers := [label for label in labels if label not in places]:
             raise DbnkitError(
                 f"'{name}' takes the values {listing(strangers)}, which the prior network lacks. "

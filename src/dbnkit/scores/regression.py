@@ -8,6 +8,7 @@ import numpy as np
 
 from dbnkit.counting.columns import Columns
 from dbnkit.counting.moments import Moments, residuals
+from dbnkit.counting.sharded import moments_of
 from dbnkit.distributions.base import Distribution
 from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.runtime.arrays import Floats, Integers, Mask
@@ -91,14 +92,14 @@ class RegressionScore(FamilyScore):
         return scores
 
     def distribution(self, child: int, parents: Parents) -> Distribution | None:
-        if self.columns.data.variables[self.candidates.names[child]].dimensions == 1:
+        if self.columns.given.variables[self.candidates.names[child]].dimensions == 1:
             return None
         return Gaussian(parents=self.candidates.family(child, parents), full=True)
 
     def _regressions(self, child: int, parents: Parents) -> Regressions:
         level, sizes = self.columns.level(child, parents), self.columns.sizes
         if level not in self._moments:
-            self._moments[level] = Moments(self.columns, level)
+            self._moments[level] = moments_of(self.columns, level)
         moments = self._moments[level]
         rows = [row for node in (*parents, child) if not sizes[node] for row in moments.rows[node]]
         discrete = tuple(node for node in parents if sizes[node])

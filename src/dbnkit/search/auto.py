@@ -23,7 +23,7 @@ def search(problem: Problem, run: Run, *, patience: int = 2) -> Iterator[Graph]:
     """
     yield from wander(Walk(problem, run.best, frugal=True))
     order = Order(problem, run.best, run.rng)
-    cases = problem.columns.data.step_count
+    cases = problem.columns.given.step_count
     spare = int(SPARE_WORK / (problem.rules.allowed.size * (cases + 5000)))
     yield from _improve(order, run, patience, breadth=1 + min(spare, 6))
     for _ in range(min(spare, MOST_SHAKES, problem.size * patience)):

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from dbnkit.data.dataset import Dataset
+from dbnkit.data.shards import Data
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike, replacing, writable_file
 from dbnkit.runtime.progress import tell
@@ -18,7 +18,7 @@ VERSION = 1
 class Snapshot:
     """The runs of one job, by name, as JSON. It belongs to one dataset and one set of options."""
 
-    def __init__(self, path: PathLike, data: Dataset, options: object) -> None:
+    def __init__(self, path: PathLike, data: Data, options: object) -> None:
         self.path = writable_file(path)
         self.job = _digest(f"{data.digest()} {options!r}")
         self.runs: dict[str, Any] = self._read(self.path) if self.path.exists() else {}

@@ -3,13 +3,15 @@
 from collections.abc import Iterable
 from typing import Any
 
-from dbnkit.data.read import DataSource, as_dataset
+from dbnkit.data.read import DataSource
+from dbnkit.data.sharding import as_data
 from dbnkit.formats.knowledge import as_knowledge
 from dbnkit.learning import structure
 from dbnkit.learning.scoring import Scores
 from dbnkit.network.network import Network
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike
+from dbnkit.runtime.workers import kept_home
 from dbnkit.structure.knowledge import Knowledge
 from dbnkit.structure.structure import Structure
 
@@ -27,11 +29,12 @@ def learn(
     confidence. For a text, `derive` may name "classes" and "cache", which are further variables
     that the search may give the word as parents.
     """
-    dataset = as_dataset(data)
+    dataset = as_data(data, None, options.get("workers"))
     options["knowledge"] = as_knowledge(knowledge)
     if dataset.layout.shape == "sentences":
         from dbnkit.language.learn import learn_language_model
 
+        options["workers"] = kept_home(options.get("workers"), "Learning a language model")
         return learn_language_model(dataset, derive=derive, **options)
     if derive:
         raise DbnkitError("Variables are derived from words. Name the sentences with --text.")
