@@ -28,6 +28,7 @@ class Process(NamedTuple):
     cpu: float
     wall: float
     megabytes: float
+    stderr: str
 
 
 def data_folder():
@@ -58,15 +59,15 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
-def run_process(*command, **options):
-    """Run a program to its end, measuring its time and its peak memory."""
+def run_process(*command, status=0, **options):
+    """Run a program, which must end with this status, measuring its time and its peak memory."""
     with tempfile.NamedTemporaryFile("r") as report:
         words = [sys.executable, "-S", "-c", _LAUNCHER, report.name, *map(str, command)]
         done = subprocess.run(words, capture_output=True, text=True, **options)
-        if done.returncode:
+        if done.returncode != status:
             raise RuntimeError(f"{command} failed:\n{done.stderr[-2000:]}")
         cpu, wall, kilobytes = map(float, report.read().split())
-    return Process(done.stdout, cpu, wall, kilobytes / 1024)
+    return Process(done.stdout, cpu, wall, kilobytes / 1024, done.stderr)
 
 
 def run_dbnkit(*words, **options):

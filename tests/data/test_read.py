@@ -74,7 +74,12 @@ def test_doubtful_numbers_are_refused(cells, message):
 
 @pytest.mark.parametrize(
     ("cells", "message"),
-    [(range(400), "400 different labels"), (["1", "NA"], "'NA'"), (["Yes", "yes"], "in case")],
+    [
+        (range(400), "400 different labels"),
+        ([*range(40)] * 2, "40 different whole"),
+        (["1", "NA"], "'NA'"),
+        (["Yes", "yes"], "in case"),
+    ],
 )
 def test_doubtful_labels_are_pointed_out(cells, message):
     with pytest.warns(DbnkitWarning, match=message):

@@ -120,6 +120,10 @@ def _are_decimals(name: str, labels: Sequence[Label | None], source: str) -> boo
     return numbers.count() >= 3 * numbers.null_count() and _has_fractions(numbers)
 
 
+def _are_whole_numbers(labels: Iterable[Label]) -> bool:
+    return all(str(label).removeprefix("-").isdecimal() for label in labels)
+
+
 def _has_fractions(numbers: pl.Series) -> bool:
     return bool((numbers != numbers.round()).any())
 
@@ -158,6 +162,11 @@ def _warn_of_doubtful_labels(name: str, labels: Collection[Label], cell_count: i
         doubt = (
             f"has {len(labels):,} different labels in {cell_count:,} cells. Leave out an "
             "identifier with --ignore; bin a measurement, or name it with --continuous."
+        )
+    elif len(labels) > max(_MANY_NUMBERS, cell_count / 10) and _are_whole_numbers(labels):
+        doubt = (
+            f"has {len(labels):,} different whole numbers, each taken as a label. If they are "
+            f"measurements, say --continuous {name}."
         )
     elif "NA" in labels:
         doubt = "holds 'NA', which is taken as a label. Only an empty cell is a missing value."

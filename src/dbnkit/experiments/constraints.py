@@ -29,7 +29,7 @@ def run(setup: Setup) -> Results:
         method=(
             "The languages of the experiment `metrics`, with and without the constraint that the "
             f"word is no parent of its context. Then {sentences:,} sentences of bigram versions "
-            "of networks 2, 3 and 4, with 50 words, searched by `ga`. A context is one static "
+            "of networks 2, 3 and 4, searched by `ga`. A context is one static "
             "variable, counted once a sentence. `auto` is the default score and search."
         ),
         summary=shares,

@@ -28,15 +28,16 @@ NETWORKS = {
     15: "ab ac bc aw bw cw",
 }
 CONTEXT_STATES = {"a": 2, "b": 3, "c": 2}
+WORDS = 10
 _END_CHANCE = 0.2
 
 
-def language(number: int, rng: np.random.Generator, words: int = 10) -> Network:
+def language(number: int, rng: np.random.Generator, words: int = WORDS) -> Network:
     """A network with random tables, a case of which is a sentence's context and one word."""
     return random_network(_structure(number), CONTEXT_STATES | {WORD: words}, rng)
 
 
-def bigram_language(number: int, rng: np.random.Generator, words: int = 50) -> Network:
+def bigram_language(number: int, rng: np.random.Generator, words: int = WORDS) -> Network:
     """The same over whole sentences, in which the word depends on the one before too."""
     plain = language(number, rng, words)
     contexts = plain[WORD].parents

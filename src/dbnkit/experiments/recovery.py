@@ -9,7 +9,7 @@ import polars as pl
 
 from dbnkit.data.dataset import Dataset
 from dbnkit.experiments.frame import Setup
-from dbnkit.experiments.languages import NETWORKS, language
+from dbnkit.experiments.languages import NETWORKS, WORDS, language
 from dbnkit.learning.structure import learn_structure
 from dbnkit.network.network import Network
 from dbnkit.network.sampling import sample_dataset
@@ -28,7 +28,7 @@ class Trial(NamedTuple):
     network: int
     sentences: int
     trial: int
-    words: int = 10
+    words: int = WORDS
 
     def draw(self, seed: int) -> tuple[Network, Dataset]:
         """The language, and a corpus whose columns are shuffled, lest their order decide ties."""

@@ -85,6 +85,10 @@ def _pack(model: object, file: Path | IO[bytes]) -> None:
 
 def read_dbn(path: PathLike) -> Any:
     file = existing_file(path)
+    if file.stat().st_size > MAX_MODEL_BYTES:
+        raise DbnkitError(
+            f"{file} is over the limit of {MAX_MODEL_BYTES >> 30} GiB. Learn a smaller model."
+        )
     with file.open("rb") as stream:
         try:
             with zipfile.ZipFile(stream) as archive:
@@ -109,8 +113,6 @@ def _read(archive: zipfile.ZipFile, file: Path) -> Any:
         raise ValueError("it has been zipped again, with compression")
     if sum(member.file_size for member in members) > file.stat().st_size:
         raise ValueError("its parts are larger than the file")
-    if file.stat().st_size > MAX_MODEL_BYTES:
-        raise _UnsupportedError(f"{file} is over the limit of {MAX_MODEL_BYTES >> 30} GiB.")
     description = json.loads(archive.read(DESCRIPTION))
     if description["format"] > FORMAT_VERSION:
         raise _UnsupportedError(
