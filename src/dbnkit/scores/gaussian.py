@@ -8,6 +8,8 @@ from dbnkit.runtime.arrays import Floats
 from dbnkit.scores.regression import Regressions, RegressionScore
 from dbnkit.structure.candidates import Parents
 
+LEAST_FREEDOM = 8
+
 
 class GaussianLikelihood(RegressionScore):
     """Least squares with the unbiased variance, as in bnlearn, less a `price` per parameter.
@@ -22,7 +24,7 @@ class GaussianLikelihood(RegressionScore):
         configurations = math.prod([self.columns.sizes[n] for n in families.discrete], start=1.0)
         parameters = configurations * int(families.coefficients.sum() + families.dimensions)
         penalty = parameters * self.price(families.moments.cases)
-        return _log_likelihood(families) + (families.rescaling - penalty)
+        return self._log_likelihood(families) + (families.rescaling - penalty)
 
     def ceiling(self, child: int, parents: Parents, others: Parents) -> float:
         """No regression fits better than the fullest one, and each pays for one more weight."""
@@ -36,23 +38,46 @@ class GaussianLikelihood(RegressionScore):
         fewest = int((self._regressions(child, parents).coefficients + 2).sum())
         return best + fullest.rescaling - fewest * self.price(cases)
 
+    def deviances(self, families: Regressions, cases: Floats, squares: Floats) -> Floats:
+        """Minus twice the log-likelihood, by family, configuration and dimension."""
+        freedom = cases - families.coefficients
+        return cases * np.log(2 * math.pi * squares / np.maximum(freedom, 1)) + freedom
+
+    def _log_likelihood(self, families: Regressions) -> Floats:
+        """In standard units, in which a child that cannot be regressed is a standard normal."""
+        cases, squares = families.solve()
+        enough = cases > families.coefficients[-1]
+        terms = self.deviances(families, cases[..., None], squares[..., -families.dimensions :])
+        total: Floats = -(terms.sum(axis=2) * enough).sum(axis=1) / 2
+        if not (scarce := (cases * ~enough).sum(axis=1)).any():
+            return total
+        if families.discrete:
+            pooled = self._log_likelihood(families._replace(discrete=()))
+            return np.asarray(total + scarce * pooled / families.moments.cases)
+        return np.asarray(-scarce * families.dimensions * math.log(2 * math.pi * math.e) / 2)
+
 
 class GaussianBic(GaussianLikelihood):
     def price(self, cases: int) -> float:
         return math.log(max(cases, 1)) / 2
 
 
-def _log_likelihood(families: Regressions) -> Floats:
-    """In standard units, in which a child that cannot be regressed is a standard normal."""
-    cases, squares = families.solve()
-    freedom = cases[..., None] - families.coefficients
-    enough = freedom[..., -1] > 0
-    variances = squares[..., -families.dimensions :] / np.maximum(freedom, 1)
-    terms = cases[..., None] * np.log(2 * math.pi * variances) + freedom
-    total: Floats = -(terms.sum(axis=2) * enough).sum(axis=1) / 2
-    if not (scarce := (cases * ~enough).sum(axis=1)).any():
-        return total
-    if families.discrete:
-        pooled = _log_likelihood(families._replace(discrete=()))
-        return np.asarray(total + scarce * pooled / families.moments.cases)
-    return np.asarray(-scarce * families.dimensions * math.log(2 * math.pi * math.e) / 2)
+class WaryGaussianBic(GaussianBic):
+    """BIC, but slow to believe that the configurations differ in their variances.
+
+    Chance gains from separate variances grow with the kurtosis (Box, 1953), and have no bound where
+    a few rounded values tie. Differences in the means and weights keep their full worth.
+    """
+
+    def deviances(self, families: Regressions, cases: Floats, squares: Floats) -> Floats:
+        separate = super().deviances(families, cases, squares)
+        if not families.discrete:
+            return separate
+        freedom = np.maximum(cases - families.coefficients, 0)
+        total_freedom = np.maximum(freedom.sum(axis=1, keepdims=True), 1)
+        variance = squares.sum(axis=1, keepdims=True) / total_freedom
+        shared = cases * np.log(2 * math.pi * variance) + squares / variance
+        rows = families.rows[0, -families.dimensions :].tolist()
+        # A normal's is 3, and the penalty has room for gains that are twice as large as there.
+        inflation = [max(1.0, (families.moments.kurtosis(row) - 1) / 4) for row in rows]
+        return np.asarray(shared + (separate - shared) * (freedom >= LEAST_FREEDOM) / inflation)
