@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import NamedTuple
 
 import attrs
@@ -54,9 +55,11 @@ def agreed(
     if partly := [n for n in names if any(n not in each.variables for each in surveys)]:
         tell(f"Columns that are kept, as other shards have values in them: {listing(partly)}.")
     extents = tuple(survey.extent for survey in surveys)
-    if any(list(each.variables.values()) != list(variables.values()) for each in surveys):
+    if any(each.variables != variables for each in surveys):
         parts = parts.keep(partial(_in_terms, variables))
         extents = tuple(parts.map(Extent.of))
+    else:
+        parts = parts.keep(methodcaller("select", names))
     return Shards(parts, extents, variables, surveys[0].layout, source)
 
 
@@ -139,6 +142,8 @@ def _in_terms(variables: Mapping[str, Variable], data: Dataset) -> Dataset:
         data = conform(data.source, variables, data.layout)
     blanks = dict(data.blanks) if isinstance(data, WrittenDataset) else {}
     for name, variable in variables.items():
+        if data.variables.get(name) == variable:
+            continue
         seen = observed(data.columns[name]) if name in data.columns else np.zeros(0, np.bool_)
         if not seen.any():
             data = data.with_column(attrs.evolve(variable, static=False), _empty(variable, data))

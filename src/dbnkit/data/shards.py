@@ -151,7 +151,7 @@ class Shards:
                 f"{reason}, and the {size} of {self.source} are more than half of this machine's "
                 "memory. Use fewer shards or columns."
             )
-        message = f"{reason}, so their {size} are brought to this machine."
+        message = f"{reason}, so they are brought to this machine."
         warnings.warn(message, DbnkitWarning, stacklevel=2)
         return joined(list(self.parts.map(itself)), self.source, renumber_rows=True)
 

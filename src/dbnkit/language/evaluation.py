@@ -1,6 +1,8 @@
 """How well a language model predicts a text."""
 
-from functools import cached_property
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -8,13 +10,23 @@ import polars as pl
 
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
+from dbnkit.data.sharding import prepared
+from dbnkit.data.shards import Data, gathered, parts_of, workers_within
 from dbnkit.data.variable import WORD
 from dbnkit.language.context import text_log_probs
 from dbnkit.language.corpus import conform_text
 from dbnkit.language.word_model import WordModel
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats
+from dbnkit.runtime.spread import Spread
 from dbnkit.runtime.workers import Workers
+
+
+class _Scored(NamedTuple):
+    """A part of a text. The sums are the log-likelihood, that of known words, and their number."""
+
+    log_probs: Floats
+    sums: Floats
 
 
 @attrs.frozen(eq=False)
@@ -31,9 +43,17 @@ class TextEvaluation:
     tokens: int
     unknown: int
     sentences: int
-    log_probs: Floats = attrs.field(repr=False)
-    """Each step's, in the order of `data`."""
-    data: Dataset = attrs.field(repr=False)
+    _text: Data = attrs.field(repr=False)
+    _parts: Spread[_Scored] = attrs.field(repr=False)
+
+    @property
+    def data(self) -> Dataset:
+        return gathered(self._text, "Listing the words")
+
+    @cached_property
+    def log_probs(self) -> Floats:
+        """Each step's, in the order of `data`."""
+        return np.concatenate(list(self._parts.map(attrgetter("log_probs"))))
 
     @cached_property
     def sentence_log_probs(self) -> Floats:
@@ -61,17 +81,25 @@ class TextEvaluation:
 def evaluate_text(network: Network, data: DataSource, workers: Workers = None) -> TextEvaluation:
     """The perplexity of a text, with unknown context and factors summed out."""
     model = WordModel(network)
-    data = conform_text(model, data)
-    log_probs = text_log_probs(model, data, workers)
-    known = data.columns[WORD] != model.unknown_code
+    text = prepared(data, partial(conform_text, model), list(network), workers)
+    if model.has_cache and text.group_count is None:
+        text = gathered(text, "Scoring a cache without --group")
+    parts = parts_of(text).keep(partial(_scored, model, workers_within(text, workers)))
+    total, of_known, known = parts.total(attrgetter("sums"))
     with np.errstate(over="ignore"):
         return TextEvaluation(
-            log_likelihood=float(log_probs.sum()),
-            perplexity=float(np.exp(-log_probs.mean())),
-            perplexity_known=float(np.exp(-log_probs[known].mean())),
-            tokens=data.step_count,
-            unknown=data.step_count - int(known.sum()),
-            sentences=data.sequence_count,
-            log_probs=log_probs,
-            data=data,
+            log_likelihood=float(total),
+            perplexity=float(np.exp(-total / text.step_count)),
+            perplexity_known=float(np.exp(-of_known / known)),
+            tokens=text.step_count,
+            unknown=text.step_count - int(known),
+            sentences=text.sequence_count,
+            text=text,
+            parts=parts,
         )
+
+
+def _scored(model: WordModel, workers: Workers, data: Dataset) -> _Scored:
+    log_probs = text_log_probs(model, data, workers)
+    known = log_probs[data.columns[WORD] != model.unknown_code]
+    return _Scored(log_probs, np.array([log_probs.sum(), known.sum(), len(known)]))

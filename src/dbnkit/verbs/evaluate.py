@@ -1,23 +1,41 @@
 """How well a network predicts new data."""
 
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 import numpy as np
 import polars as pl
 
-from dbnkit.data.conform import conform
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
 from dbnkit.data.recode import Unseen
+from dbnkit.data.sharding import conform_data
+from dbnkit.data.shards import (
+    Data,
+    first_sequences,
+    gathered,
+    parts_of,
+    sequence_names,
+    workers_within,
+)
 from dbnkit.network.network import Network
-from dbnkit.runtime.arrays import Floats
+from dbnkit.runtime.arrays import Floats, Integers
+from dbnkit.runtime.spread import Spread
 from dbnkit.runtime.workers import Workers
 from dbnkit.verbs.steps import step_frame
 
 if TYPE_CHECKING:
     from dbnkit.language.evaluation import TextEvaluation
+
+
+class _Scored(NamedTuple):
+    """A part of the data: each step's log probability, their sum, and the impossible sequences."""
+
+    log_probs: Floats
+    total: float
+    impossible: Integers
 
 
 @attrs.frozen(eq=False)
@@ -28,14 +46,19 @@ class Evaluation:
     perplexity: float
     """Of a step: the exponential of minus the log-likelihood per step."""
     impossible: tuple[str, ...]
-    log_probs: Floats = attrs.field(repr=False)
-    """Each step's, given the past, in the order of `data`."""
-    data: Dataset = attrs.field(repr=False)
+    data: Data = attrs.field(repr=False)
+    _parts: Spread[_Scored] = attrs.field(repr=False)
+
+    @cached_property
+    def log_probs(self) -> Floats:
+        """Each step's, given the past, in the order of `data`."""
+        return np.concatenate(list(self._parts.map(attrgetter("log_probs"))))
 
     @cached_property
     def steps(self) -> pl.DataFrame:
         """A row for each step, in the order of the input."""
-        return step_frame(self.data, [pl.Series("log_prob", self.log_probs)])
+        keys = gathered(self.data.select([]), "Listing the steps")
+        return step_frame(keys, [pl.Series("log_prob", self.log_probs)])
 
 
 def evaluate(
@@ -56,12 +79,21 @@ def evaluate(
         from dbnkit.language.evaluation import evaluate_text
 
         return evaluate_text(network, data, workers)
+    dataset = conform_data(data, network.variables, network.table_layout, workers, unseen)
+    task = partial(_scored, network, beam, workers_within(dataset, workers))
+    parts = parts_of(dataset).keep_each([partial(task, each) for each in first_sequences(dataset)])
+    totals, impossible = zip(*parts.map(attrgetter("total", "impossible")), strict=True)
+    with np.errstate(over="ignore"):
+        perplexity = float(np.exp(-sum(totals) / dataset.step_count))
+    names = sequence_names(dataset, np.concatenate(impossible))
+    return Evaluation(sum(totals), perplexity, names, dataset, parts)
+
+
+def _scored(
+    network: Network, beam: float | None, workers: Workers, first: int, data: Dataset
+) -> _Scored:
     from dbnkit.inference.queries import step_log_probs
 
-    dataset = conform(data, network.variables, network.table_layout, unseen=unseen)
-    log_probs = step_log_probs(network, dataset, beam=beam, workers=workers)
-    impossible = np.flatnonzero(np.isneginf(np.add.reduceat(log_probs, dataset.offsets[:-1])))
-    with np.errstate(over="ignore"):
-        perplexity = float(np.exp(-log_probs.mean()))
-    names = tuple(map(dataset.sequence_name, impossible))
-    return Evaluation(float(log_probs.sum()), perplexity, names, log_probs, dataset)
+    log_probs = step_log_probs(network, data, beam=beam, workers=workers)
+    impossible = np.flatnonzero(np.isneginf(np.add.reduceat(log_probs, data.offsets[:-1])))
+    return _Scored(log_probs, float(log_probs.sum()), first + impossible)
