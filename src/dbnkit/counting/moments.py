@@ -14,6 +14,7 @@ from dbnkit.structure.candidates import Level, Parents
 NEGLIGIBLE = 1e-10
 """A residual variance below this share of the column's own is rounding error."""
 _CACHED_NUMBERS = 2**25
+_TINY = 1e-300
 
 
 class Moments:
@@ -36,13 +37,17 @@ class Moments:
     def kurtosis(self, row: int) -> float:
         """That of a row or, if higher, of what regression on all the others leaves of it."""
         if row not in self._kurtoses:
-            views = [self.values[row]]
+            views = np.eye(1, len(self._whole), row)
             if self.cases > 2 * len(self._whole):
-                views.append(self._precision[row] @ self.values)
-            squares = np.square(views)
-            spread = np.maximum(squares.mean(axis=1) ** 2, np.finfo(np.float64).tiny)
-            self._kurtoses[row] = float((np.square(squares).mean(axis=1) / spread).max())
+                views = np.vstack([views, self._precision[row]])
+            second, fourth = self.power_sums(views) / max(self.cases, 1)
+            self._kurtoses[row] = float((fourth / np.maximum(second**2, _TINY)).max())
         return self._kurtoses[row]
+
+    def power_sums(self, combinations: Floats) -> Floats:
+        """The sums of the squares, and of the fourth powers, of these combinations of the rows."""
+        squares = np.square(combinations @ self.values)
+        return np.array([squares.sum(axis=1), np.square(squares).sum(axis=1)])
 
     @cached_property
     def _precision(self) -> Floats:

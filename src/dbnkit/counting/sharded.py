@@ -123,6 +123,9 @@ class _ShardedMoments(Moments):
         self._parts = self.columns.parts.keep(task)
         return np.asarray(self._parts.total(attrgetter("_whole")))
 
+    def power_sums(self, combinations: Floats) -> Floats:
+        return np.asarray(self._parts.total(methodcaller("power_sums", combinations)))
+
     def _sums(self, discrete: Parents, left: Integers, right: Integers) -> tuple[Integers, Floats]:
         if math.prod(self.columns.sizes[node] for node in discrete) > LARGEST_KEY:
             raise DbnkitError("On shards, a Gaussian cannot have so many discrete parents.")

@@ -11,6 +11,8 @@ from dbnkit.structure.structure import Structure
 
 ESS = 1.0
 """The imaginary cases that keep what training never met from being impossible."""
+SHRINKAGE = 1.0
+"""Those of the pooled variance that keep a rare configuration's Gaussian from collapsing."""
 
 
 def network_to_fit(structure: Structure, score: FamilyScore) -> Network:

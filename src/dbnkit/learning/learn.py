@@ -1,6 +1,7 @@
 """Learning a whole network: its structure, and then its parameters."""
 
 import math
+from functools import partial
 from typing import Any
 
 import attrs
@@ -14,7 +15,7 @@ from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Distribution
 from dbnkit.distributions.input import Input
 from dbnkit.learning.backoff import learn_backoff
-from dbnkit.learning.families import ESS, network_to_fit
+from dbnkit.learning.families import ESS, SHRINKAGE, network_to_fit
 from dbnkit.learning.fit import fit
 from dbnkit.learning.gibbs import Gaps, find_gaps, redrawn
 from dbnkit.learning.options import Options
@@ -107,12 +108,12 @@ def _large_families(
 
 
 def _fit_small(blank: Network, data: Data, filled: Data, options: Options) -> Network:
-    ess, workers = options.ess or ESS, options.workers
+    smoothed = partial(fit, ess=options.ess or ESS, shrinkage=SHRINKAGE, workers=options.workers)
     if isinstance(data, Shards) or isinstance(filled, Shards):  # They are complete.
-        return fit(blank, filled.select(blank), ess=ess)
+        return smoothed(blank, filled.select(blank), workers=None)
     hidden = [name for name in blank if name not in data.variables]
     data, filled = data.select(n for n in blank if n not in hidden), filled.select(blank)
-    network, gaps = fit(blank, filled, ess=ess, workers=workers), find_gaps(data)
+    network, gaps = smoothed(blank, filled), find_gaps(data)
     if gaps and not _suits_exact_em(network, gaps):
         if not hidden:
             return _fit_to_draws(network, filled, gaps, options)
@@ -120,7 +121,7 @@ def _fit_small(blank: Network, data: Data, filled: Data, options: Options) -> Ne
     if not (gaps or hidden):
         return network
     try:
-        return fit(network, data, ess=ess, workers=workers)
+        return smoothed(network, data)
     except DbnkitError:  # Within one step, too, the empty cells can be too entangled.
         return _fit_to_draws(network, filled, gaps, options)
 
@@ -145,7 +146,9 @@ def _fit_to_draws(network: Network, filled: Dataset, gaps: Gaps, options: Option
     rng, ess = np.random.default_rng(options.seed), copies * (options.ess or ESS)
     for _ in range(2):
         filled = redrawn(network, filled, gaps, SWEEPS, rng)
-        network = fit(network, filled, ess=ess, workers=options.workers)
+        network = fit(
+            network, filled, ess=ess, shrinkage=copies * SHRINKAGE, workers=options.workers
+        )
     note = "The parameters were fitted to values drawn for the empty cells."
     return attrs.evolve(network, history=attrs.evolve(network.history, fit=None, notes=(note,)))
 

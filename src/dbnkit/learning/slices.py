@@ -9,6 +9,7 @@ import attrs
 from dbnkit.counting.columns import has_words
 from dbnkit.data.shards import Data
 from dbnkit.learning.options import Options
+from dbnkit.learning.shuffling import chance_arcs
 from dbnkit.scores.base import FamilyScore
 from dbnkit.search.base import Clock, Run, new_run, run_search
 from dbnkit.search.problem import Problem
@@ -62,8 +63,16 @@ def transition_problem(data: Data, options: Options) -> Problem:
     return Problem(score, options.constraints(score.candidates))
 
 
-def find_structure(problem: Problem, options: Options, job: Job, name: str) -> Found:
+def find_structure(
+    problem: Problem, options: Options, job: Job, name: str, *, final: bool = False
+) -> Found:
+    """A `final` search by the default score also puts its static parents to the test."""
     run, candidates = job.search(name, problem, options), problem.candidates
+    tested = final and job.finished and options.score == "auto"
+    if tested and (barred := chance_arcs(problem, run.best, options)):
+        forbid = (*problem.constraints.forbid, *barred)
+        problem = Problem(problem.score, attrs.evolve(problem.constraints, forbid=forbid))
+        run = job.search(f"{name}, again", problem, options)
     initial = _first_step(problem, run.best, options, job, name) if problem.columns.first else {}
     structure = Structure(candidates.families(run.best), static=candidates.static, initial=initial)
     return Found(structure, problem, run)

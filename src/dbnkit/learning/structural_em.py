@@ -8,7 +8,7 @@ import numpy as np
 from dbnkit.counting.columns import has_words
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import Variable, as_states, code_type
-from dbnkit.learning.families import ESS, network_to_fit
+from dbnkit.learning.families import ESS, SHRINKAGE, network_to_fit
 from dbnkit.learning.fit import fit
 from dbnkit.learning.gibbs import Gaps, filled_at_random, find_gaps, redrawn
 from dbnkit.learning.options import Options
@@ -129,7 +129,7 @@ def _next_draw(
     options: Options,
     rng: np.random.Generator,
 ) -> Dataset:
-    network = fit(blank, filled, ess=ESS, workers=options.workers)
+    network = fit(blank, filled, ess=ESS, shrinkage=SHRINKAGE, workers=options.workers)
     if hidden:
         observed = without(filled, (variable.name for variable in hidden))
         network = fit(network, observed, ess=ESS, iterations=EM_ITERATIONS, workers=options.workers)

@@ -56,7 +56,7 @@ def search_data(data: Data, options: Options) -> Learned:
     problem = transition_problem(data, options)
     if options.lags is None and (lags := problem.candidates.lags):
         tell(f"Looking for parents at lags up to {lags}.")
-    found = find_structure(problem, options, job, "structure")
+    found = find_structure(problem, options, job, "structure", final=True)
     if not job.finished:
         warnings.warn(
             "The search was stopped early. The structure is the best found so far.",
