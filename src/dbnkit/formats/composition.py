@@ -58,10 +58,16 @@ def _submodels(spec: Section, folder: Path) -> dict[str, Network]:
     submodels, networks = spec.section("submodels"), {}
     for name in submodels:
         if isinstance(file := submodels.get(name, dict, str), str):
-            networks[name] = load_network(folder / file)
+            networks[name] = _submodel(folder / file)
         else:
             networks[name] = network_from(submodels.section(name), Layout(sequence="sequence"))
     return networks
+
+
+def _submodel(path: Path) -> Network:
+    if path.suffix.lower() == ".toml" and "submodels" in read_document(path):
+        raise DbnkitError(f"{path} is itself a composition, so it cannot be a submodel.")
+    return load_network(path)
 
 
 def _automata(spec: Section, folder: Path) -> Automaton | dict[str | int, Automaton | list[str]]:

@@ -18,9 +18,11 @@ from dbnkit.structure.node import Node, as_node
 
 def read_toml(path: PathLike) -> Network:
     document = read_document(path)
+    if "submodels" in document:
+        from dbnkit.formats.composition import read_composition
+
+        return read_composition(path)
     with blaming(path):
-        if "submodels" in document:
-            raise DbnkitError("This describes a composition. Run `dbnkit compose` on it first.")
         document.allow("variables", "data")
         return network_from(document.section("variables"), layout_from(document))
 

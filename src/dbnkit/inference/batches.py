@@ -10,6 +10,8 @@ from dbnkit.inference.numbering import Numbering
 from dbnkit.runtime.arrays import Array, Floats, Mask
 from dbnkit.structure.node import Node
 
+FEW_STATES = 64
+
 
 class Context(NamedTuple):
     """The distinct combinations of some observed nodes, and which of them each step has."""
@@ -50,10 +52,19 @@ class Batch(NamedTuple):
 def context_of(data: Dataset, nodes: tuple[Node, ...]) -> Context:
     if not nodes:
         return Context({}, 1, np.broadcast_to(np.uint8(0), data.step_count))
+    if len(nodes) == 1 and not nodes[0].lag and data.variables[nodes[0].name].size <= FEW_STATES:
+        return _own_codes(nodes[0], data.aligned(nodes[0]))
     numbering = Numbering([data.variables[node.name].size for node in nodes])
     steps = numbering.number([data.aligned(node) for node in nodes], data.step_count)
     columns = dict(zip(nodes, numbering.columns(), strict=True))
     return Context(columns, len(numbering), steps.astype(np.min_scalar_type(len(numbering))))
+
+
+def _own_codes(node: Node, codes: Array) -> Context:
+    """A context for every code in the column's range, which saves looking each step up."""
+    low, high = int(codes.min()), int(codes.max())
+    steps = codes.astype(np.uint8) - np.uint8(low % 256)
+    return Context({node: np.arange(low, high + 1, dtype=np.int32)}, high + 1 - low, steps)
 
 
 def whole_batch(

@@ -111,7 +111,8 @@ class Part:
             if len(findings.marginals):
                 values[name] = findings.marginals[:, labels]
             elif len(findings.path):
-                values[name] = np.maximum(findings.path[:, index] - labels.start, MISSING)
+                path = findings.path[:, index]
+                values[name] = np.maximum(path - labels.start, MISSING) if index else path
         return values
 
     def run(

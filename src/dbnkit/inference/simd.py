@@ -129,20 +129,33 @@ def _row_by_matrix(maximises: bool) -> Any:
         width = context.make_array(kinds[4])(context, builder, arguments[4]).nitems
         nothing = vector([-math.inf if maximises else 0.0] * lanes)
         first = builder.select(adds, builder.load(out(at), align=8), nothing)
-        total = cgutils.alloca_once_value(builder, first)
-        with cgutils.for_range(builder, rows) as loop:
-            one = builder.load(builder.gep(x, [builder.mul(loop.index, stride)]))
+        # A narrow row has several totals, so that no term waits for the one before it.
+        starts = [first, *[nothing] * (WIDE // lanes - 1)]
+        totals = [cgutils.alloca_once_value(builder, start) for start in starts]
+
+        def merged(one: Any, other: Any) -> Any:
+            if maximises:
+                return builder.select(builder.fcmp_ordered(">", other, one), other, one)
+            return builder.fadd(one, other, flags=_FUSED)
+
+        def include(total: Any, index: Any) -> None:
+            one = builder.load(builder.gep(x, [builder.mul(index, stride)]))
             one = builder.insert_element(nothing, one, _LONG(0))
             each = builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), lanes)(None))
-            row = builder.load(matrix(builder.add(builder.mul(loop.index, width), at)), align=8)
-            so_far = builder.load(total)
-            if maximises:
-                term = builder.fadd(each, row)
-                so_far = builder.select(builder.fcmp_ordered(">", term, so_far), term, so_far)
-            else:
-                so_far = builder.fadd(so_far, builder.fmul(each, row, flags=_FUSED), flags=_FUSED)
-            builder.store(so_far, total)
-        builder.store(builder.load(total), out(at), align=8)
+            row = builder.load(matrix(builder.add(builder.mul(index, width), at)), align=8)
+            term = (builder.fadd if maximises else builder.fmul)(each, row, flags=_FUSED)
+            builder.store(merged(builder.load(total), term), total)
+
+        even = builder.and_(rows, _LONG(-len(totals)))
+        with cgutils.for_range_slice(builder, _LONG(0), even, _LONG(len(totals))) as (index, _):
+            for offset, total in enumerate(totals):
+                include(total, builder.add(index, _LONG(offset)))
+        with cgutils.for_range_slice(builder, even, rows, _LONG(1)) as (index, _):
+            include(totals[0], index)
+        values = [builder.load(total) for total in totals]
+        while len(values) > 1:
+            values = list(map(merged, values[::2], values[1::2]))
+        builder.store(values[0], out(at), align=8)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         width = context.make_array(signature.args[4])(context, builder, arguments[4]).nitems

@@ -20,6 +20,7 @@ from dbnkit.structure.node import Node
 
 JOINT = "(joint state)"
 MOST_JOINT_STATES = 32
+CLIMBS = 5
 
 
 def sibling_chains(network: Network, known: Dataset) -> list[str]:
@@ -59,7 +60,7 @@ def regrouped(drawn: Dataset, chains: list[str], rng: np.random.Generator) -> Da
 
 
 def _factorised(joint: Integers, sizes: Sequence[int], rng: np.random.Generator) -> Integers:
-    """A series of joint states as several chains, each of which predicts itself as well as can be."""
+    """A series of joint states as several chains, which predict themselves as well as can be."""
     count = math.prod(sizes)
     moves = np.bincount(joint[:-1] * count + joint[1:], minlength=count**2).reshape(count, -1)
     grid = np.indices(sizes).reshape(len(sizes), count)
@@ -69,13 +70,16 @@ def _factorised(joint: Integers, sizes: Sequence[int], rng: np.random.Generator)
         tables = [each[cells].T @ moves @ each[cells] + 1e-9 for each in members]
         return sum(float((t * np.log(t / t.sum(axis=1, keepdims=True))).sum()) for t in tables)
 
-    cells = rng.permutation(count)
-    best, before = log_likelihood(cells), -math.inf
-    while best > before:
-        before = best
-        for one, other in itertools.combinations(range(count), 2):
-            swapped = cells.copy()
-            swapped[[one, other]] = cells[[other, one]]
-            if (score := log_likelihood(swapped)) > best:
-                cells, best = swapped, score
+    def climbed(cells: Integers) -> Integers:
+        best, before = log_likelihood(cells), -math.inf
+        while best > before:
+            before = best
+            for one, other in itertools.combinations(range(count), 2):
+                swapped = cells.copy()
+                swapped[[one, other]] = cells[[other, one]]
+                if (score := log_likelihood(swapped)) > best:
+                    cells, best = swapped, score
+        return cells
+
+    cells = max((climbed(rng.permutation(count)) for _ in range(CLIMBS)), key=log_likelihood)
     return np.asarray(grid[:, cells[joint]])

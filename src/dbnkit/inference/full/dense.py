@@ -41,9 +41,10 @@ class Dense(NamedTuple):
                 np.maximum(np.exp(onward), kernels.LEAST_FACTOR * (onward > nothing)),
                 0,
             )
-        back = np.full_like(onward, nothing)
-        back[:, :states] = onward[:, :states].T
-        return DensePasses(self, Matrix(onward, back, logs[-1], self.labels, states), settings)
+        square = np.full((onward.shape[1],) * 2, nothing, dtype=np.float64)
+        square[:states] = onward
+        matrix = Matrix(square, square.T.copy(), logs[-1], self.labels, states)
+        return DensePasses(self, matrix, settings)
 
 
 class DensePasses(NamedTuple):
@@ -58,18 +59,16 @@ class DensePasses(NamedTuple):
         filtered[0] = state if len(state) else 0
         steps = slice(stretch.origin, stretch.origin + len(stretch.positions))
         if self.settings.mode == BEST:
-            kernels.best_scores(self.matrix, stretch, filtered, findings.masses[steps])
+            kernels.best_scores(self.matrix, stretch, filtered, predicted, findings.masses[steps])
             return np.array(filtered[-1])
         linear, tops = np.empty_like(stretch.evidence), np.empty(len(stretch.evidence))
         kernels.subtract_tops(stretch.evidence, linear, tops)
         kernels.exponentiate(linear.ravel())
-        totals, shifts = np.empty(len(stretch.positions)), findings.shifts[steps]
+        filters, shifts = self.settings.closes_each_step, findings.shifts[steps]
         if not kernels.forward(
-            self.matrix, stretch, linear, tops, filtered, predicted, totals, shifts
+            self.matrix, stretch, filters, linear, tops, filtered, predicted, shifts
         ):
             raise InexactError
-        with np.errstate(divide="ignore"):
-            shifts += np.log(totals, out=totals)
         return np.array(filtered[-1])
 
     def backward(
@@ -81,7 +80,11 @@ class DensePasses(NamedTuple):
         if self.settings.mode == BEST:
             state = int(seed[0]) if len(seed) else -1
             seed = np.array(
-                [kernels.trace(matrix, stretch, filtered, state, findings, flows, posteriors)]
+                [
+                    kernels.trace(
+                        matrix, stretch, filtered, predicted, state, findings, flows, posteriors
+                    )
+                ]
             )
         else:
             seed, filters = (
@@ -91,7 +94,7 @@ class DensePasses(NamedTuple):
             kernels.backward(
                 matrix, stretch, filters, filtered, predicted, seed, findings, flows, posteriors
             )
-            flows[:-1] *= matrix.onward[: len(flows)]
+            flows[:-1] *= matrix.onward[: len(flows[:-1])]
         if len(flows):
             np.add.at(findings.counts, cells[cells >= 0], flows[cells >= 0])
         return seed

@@ -6,9 +6,21 @@ and no step's probability below LEAST_TOTAL. If one does, the pass gives up.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from dbnkit.inference.forward import LOWEST
+import numpy as np
+
+from dbnkit.inference.forward import LOWEST, largest
+from dbnkit.inference.lanes import (
+    WIDTH,
+    first_equal,
+    if_above,
+    lane_max,
+    lane_sum,
+    load,
+    repeated,
+    store,
+)
 from dbnkit.inference.layout import Findings, Stretch
 from dbnkit.inference.simd import exp_of_negative, lean_helper, max_plus, multiply_add
 from dbnkit.runtime.arrays import Array, Floats
@@ -16,11 +28,12 @@ from dbnkit.runtime.kernels import lean_kernel
 
 LEAST_FACTOR, LEAST_EVIDENCE = 1e-150, 1e-200
 LEAST_PREDICTION, LEAST_TOTAL = 1e-100, 1e-50
+RESCALED_BELOW = 1e-20
 TILE = 48
 
 
 class Matrix(NamedTuple):
-    """Transitions, by row and by column, and the log weights of the first state."""
+    """Transitions, padded to a square, by row and by column; and the first state's log weights."""
 
     onward: Floats
     back: Floats
@@ -52,44 +65,71 @@ def _held(log: float, least: float) -> float:
     return max(exp_of_negative(log), least) if log > -math.inf else 0.0
 
 
+@lean_helper
+def _raised(values: Any, least: float) -> Any:
+    """The lanes, with the positive ones no lower than `least`."""
+    floor, zero = repeated(least), repeated(0.0)
+    return if_above(values, zero, if_above(values, floor, values, floor), zero)
+
+
 @lean_kernel
 def forward(
     matrix: Matrix,
     stretch: Stretch,
+    filters: bool,
     linear: Floats,
     tops: Floats,
     filtered: Floats,
     predicted: Floats,
-    totals: Floats,
     shifts: Floats,
 ) -> bool:
-    """Whether it succeeded. `filtered` starts a step early, and holds one step if that is all."""
-    keeps = len(filtered) > 1
-    for step in range(len(stretch.positions)):
-        before, now = filtered[step * keeps], filtered[(step + 1) * keeps]
-        line, total, doubtful = stretch.lines[step], 0.0, False
+    """Whether it succeeded. `filtered` starts a step early, and holds one step if that is all.
+
+    The next step must wait for a division, so a step sums to one only where that is needed.
+    """
+    keeps, width, steps = len(filtered) > 1, filtered.shape[1], len(stretch.positions)
+    total, shortfall = 1.0, repeated(0.0)
+    for step in range(steps):
+        line, now, masses = stretch.lines[step], filtered[(step + 1) * keeps], repeated(0.0)
         if stretch.positions[step] == 0:
-            top = LOWEST
-            for state in range(len(now)):
-                now[state] = matrix.start[state] + stretch.evidence[line, state]
-                top = max(top, now[state])
-            for state in range(len(now)):
-                now[state] = _held(now[state] - top, LEAST_FACTOR)
+            total, shift = 1.0, _start(matrix.start, stretch.evidence[line], now)
+            for at in range(0, width, WIDTH):
+                masses = masses + load(now, at)
         else:
-            top, prediction, evidence = tops[line], predicted[step * keeps], linear[line]
-            multiply_add(before, 1, matrix.onward, matrix.states, prediction, False)
-            for state in range(len(now)):
-                doubtful |= (prediction[state] > 0) & (prediction[state] < LEAST_PREDICTION)
-                now[state] = prediction[state] * evidence[state]
-        for group in range(len(now) // 4):
-            at = 4 * group
-            total += (now[at] + now[at + 1]) + (now[at + 2] + now[at + 3])
-        if doubtful or 0 < total < LEAST_TOTAL:
+            shift, prediction = tops[line], predicted[step * keeps]
+            multiply_add(filtered[step * keeps], 1, matrix.onward, matrix.states, prediction, False)
+            for at in range(0, width, WIDTH):
+                prior = load(prediction, at)
+                shortfall = shortfall + (_raised(prior, LEAST_PREDICTION) - prior)
+                joint = prior * load(linear, line * width + at)
+                masses = masses + joint
+                store(now, at, _raised(joint, LEAST_FACTOR))
+        before, total = total, lane_sum(masses)
+        if 0 < total < LEAST_TOTAL * before:
             return False
-        totals[step], shifts[step], scale = total, top, 1 / total
-        for state in range(len(now)):
-            now[state] = max(now[state] * scale, LEAST_FACTOR) if now[state] > 0 else 0.0
-    return True
+        if total < RESCALED_BELOW or filters or stretch.ends[step] or step == steps - 1:
+            scale = repeated(1 / total if total else 0.0)
+            for at in range(0, width, WIDTH):
+                if stretch.positions[step]:
+                    joint = load(predicted[step * keeps], at) * load(linear, line * width + at)
+                else:
+                    joint = load(now, at)
+                store(now, at, _raised(joint * scale, LEAST_FACTOR))
+            total, shift = 1.0, shift + math.log(total)
+        shifts[step] = shift
+    return bool(lane_sum(shortfall) == 0)
+
+
+@lean_helper
+def _start(start: Floats, evidence: Floats, now: Floats) -> float:
+    """Weigh the first states, relative to the best; gives the best one's log weight."""
+    top = LOWEST
+    for state in range(len(now)):
+        now[state] = start[state] + evidence[state]
+        top = max(top, now[state])
+    for state in range(len(now)):
+        now[state] = _held(now[state] - top, LEAST_FACTOR)
+    return top
 
 
 @lean_kernel
@@ -120,18 +160,19 @@ def backward(
                 marginals[labels[state]] += now[state]
         if len(posteriors):
             posterior = posteriors[stretch.lines[step]]
-            for state in range(len(now)):
-                posterior[state] += now[state]
+            for at in range(0, len(now), WIDTH):
+                store(posterior, at, load(posterior, at) + load(now, at))
         if stretch.positions[step] == 0:
             for state in range(len(now) if len(flows) else 0):
                 flows[matrix.states, state] += now[state]
                 ratio[state] = 0.0
         elif not filters:
-            for state in range(len(now)):
-                ratio[state] = now[state] / max(ratio[state], LEAST_PREDICTION)
+            for at in range(0, len(now), WIDTH):
+                prior, least = load(ratio, at), repeated(LEAST_PREDICTION)
+                store(ratio, at, load(now, at) / if_above(prior, least, prior, least))
             multiply_add(ratio, 1, matrix.back, matrix.states, now, False)
-            for state in range(len(now)):
-                now[state] *= before[state]
+            for at in range(0, len(now), WIDTH):
+                store(now, at, load(now, at) * load(before, at))
         if len(flows) and step % TILE == 0:
             count = min(TILE, len(stretch.positions) - step)
             for state in range(matrix.states):
@@ -139,21 +180,35 @@ def backward(
 
 
 @lean_kernel
-def best_scores(matrix: Matrix, stretch: Stretch, scores: Floats, masses: Floats) -> None:
-    """The log weight of the best path to each state, starting a step early; all is in logs."""
+def best_scores(
+    matrix: Matrix, stretch: Stretch, scores: Floats, sources: Floats, masses: Floats
+) -> None:
+    """The log weight of the best path to each state, starting a step early; all is in logs.
+
+    A narrow matrix also gets each state's best source, as that is found while the next step waits.
+    """
+    width = scores.shape[1]
     for step in range(len(stretch.positions)):
-        now, evidence = scores[step + 1], stretch.evidence[stretch.lines[step]]
+        now, line = (step + 1) * width, stretch.lines[step] * width
         if stretch.positions[step] == 0:
-            for state in range(len(now)):
-                now[state] = matrix.start[state]
+            for at in range(0, width, WIDTH):
+                store(scores, now + at, load(matrix.start, at))
+        elif width == WIDTH:
+            best, which = repeated(-math.inf), repeated(0.0)
+            for other in range(WIDTH):
+                rival = repeated(scores[np.uint64(step), other]) + load(
+                    matrix.onward, other * WIDTH
+                )
+                which = if_above(rival, best, repeated(other), which)
+                best = if_above(rival, best, rival, best)
+            store(sources, now, which)
+            store(scores, now, best)
         else:
-            max_plus(scores[step], 1, matrix.onward, matrix.states, now, False)
-        for state in range(len(now)):
-            now[state] += evidence[state]
+            max_plus(scores[step], 1, matrix.onward, matrix.states, scores[step + 1], False)
+        for at in range(0, width, WIDTH):
+            store(scores, now + at, load(scores, now + at) + load(stretch.evidence, line + at))
         if stretch.ends[step]:
-            masses[step] = -math.inf
-            for state in range(len(now)):
-                masses[step] = max(masses[step], now[state])
+            masses[step] = largest(scores[step + 1])
 
 
 @lean_kernel
@@ -161,6 +216,7 @@ def trace(
     matrix: Matrix,
     stretch: Stretch,
     scores: Floats,
+    sources: Floats,
     state: int,
     findings: Findings,
     counts: Floats,
@@ -180,12 +236,25 @@ def trace(
             findings.path[stretch.origin + step, findings.owners[label]] = label
         if len(posteriors):
             posteriors[stretch.lines[step], state] += 1
-        source, best = matrix.states, -math.inf
-        before, arriving = scores[step], matrix.back[state]
-        for other in range(matrix.states if stretch.positions[step] else 0):
-            score = before[other] + arriving[other]
-            source, best = other if score > best else source, max(score, best)
+        source = matrix.states
+        if stretch.positions[step] and scores.shape[1] == WIDTH:
+            source = int(sources[np.uint64(step + 1), np.uint64(state)])
+        elif stretch.positions[step]:
+            source = _best_source(scores[step], matrix.back[state])
         if len(counts):
             counts[source, state] += 1
         state = source
     return state
+
+
+@lean_helper
+def _best_source(scores: Floats, arriving: Floats) -> int:
+    best = repeated(-math.inf)
+    for at in range(0, len(scores), WIDTH):
+        rival = load(scores, at) + load(arriving, at)
+        best = if_above(rival, best, rival, best)
+    best, source = repeated(lane_max(best)), 0
+    for at in range(len(scores) - WIDTH, -1, -WIDTH):
+        lane = first_equal(load(scores, at) + load(arriving, at), best)
+        source = at + lane if lane < WIDTH else source
+    return source
