@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from dbnkit.data.variable import Variable
-from dbnkit.speech.transforms import Scatter, discriminant_projection, speaker_transform
+from dbnkit.speech.transforms import Scatter, discriminant_projection, speaker_transforms
 from dbnkit.speech.tying import FOLDS, grow_tying, moments, similar_sets
 
 
@@ -17,8 +17,8 @@ def classes():
 def test_a_speakers_distortion_is_undone(classes):
     labels, means, variances, frames = classes
     distorted = frames @ (np.eye(4) + np.random.default_rng(1).normal(0, 0.15, (4, 4))) + 1
-    transform = speaker_transform(
-        Scatter.of(distorted, labels), np.full(12, 1 / 12), means, variances, 1
+    [transform] = speaker_transforms(
+        [Scatter.of(distorted, labels)], np.full(12, 1 / 12), means, variances, 1
     )
     assert np.abs(distorted @ transform[:, :-1].T + transform[:, -1] - frames).mean() < 0.03
 
@@ -26,7 +26,7 @@ def test_a_speakers_distortion_is_undone(classes):
 def test_a_speaker_who_says_little_is_changed_little(classes):
     labels, means, variances, frames = classes
     scatter = Scatter.of(frames[:2] + 1, labels[:2])
-    transform = speaker_transform(scatter, np.full(12, 1 / 12), means, variances, 1000)
+    [transform] = speaker_transforms([scatter], np.full(12, 1 / 12), means, variances, 1000)
     np.testing.assert_allclose(transform, np.eye(4, 5), atol=0.03)
 
 

@@ -32,6 +32,9 @@ def train(
     network: Annotated[
         str, Option(metavar="NAME|FILE", help="A name that `speech networks` lists, or a file.")
     ] = NETWORK,
+    snapshot: Annotated[
+        Path | None, Option(help="Keep each round in this .dbn file; if it is there, resume.")
+    ] = None,
     seed: Seed = 0,
     workers: Workers = None,
 ) -> Outcome:
@@ -41,7 +44,9 @@ def train(
 
     if output_format(output) != "dbn":
         raise DbnkitError(f"Cannot write {output} as a recogniser: its name must end in .dbn.")
-    model = train_speech(manifest, lexicon=lexicon, network=network, seed=seed, workers=workers)
+    model = train_speech(
+        manifest, lexicon=lexicon, network=network, snapshot=snapshot, seed=seed, workers=workers
+    )
     save(model, output)
     facts = {
         "phones": len(model.model.phones),
@@ -71,7 +76,7 @@ def decode(
     lexicon: MoreWords = None,
     weight: Annotated[float, Option(help="The weight of the language model.")] = WEIGHT,
     penalty: Annotated[float, Option(help="What each word costs, in nats.")] = PENALTY,
-    beam: Annotated[float, Option(help="The width of the search, in nats.")] = BEAM,
+    beam: Annotated[float, Option(help="The search's width in nats, beyond a word's cost.")] = BEAM,
     n_best: Annotated[
         int | None, Option(min=1, metavar="N", help="Write N hypotheses each, for `rescore`.")
     ] = None,

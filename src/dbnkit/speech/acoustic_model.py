@@ -19,6 +19,8 @@ from dbnkit.speech.tying import Tying
 
 BLOCK_FRAMES = 2**14
 
+Observations = Mapping[str, Array]
+
 
 class Outline(NamedTuple):
     """Each sound's share of the training frames, and the one Gaussian that sums up its mixture."""
@@ -101,11 +103,11 @@ class AcousticModel:
 
 
 def projected(cepstra: Sequence[Array], projection: Array) -> Array:
-    return np.concatenate(
-        [
-            spliced(clip, np.arange(first, min(first + BLOCK_FRAMES, len(clip)))) @ projection
-            for clip in cepstra
-            for first in range(0, len(clip), BLOCK_FRAMES)
-        ],
-        dtype=np.float32,
-    )
+    frames = np.empty((sum(map(len, cepstra)), projection.shape[1]), dtype=np.float32)
+    filled = 0
+    for clip in cepstra:
+        for first in range(0, len(clip), BLOCK_FRAMES):
+            steps = np.arange(first, min(first + BLOCK_FRAMES, len(clip)))
+            frames[filled : filled + len(steps)] = spliced(clip, steps) @ projection
+            filled += len(steps)
+    return frames

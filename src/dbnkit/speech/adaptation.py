@@ -5,41 +5,56 @@ from functools import partial
 
 import numpy as np
 
-from dbnkit.data.dataset import Dataset
 from dbnkit.distributions.base import spans
-from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.runtime.arrays import Array, Integers, Mask
 from dbnkit.runtime.workers import Workers, parallel_map
 from dbnkit.speech.acoustic_model import Outline
-from dbnkit.speech.starts import is_speech
-from dbnkit.speech.transforms import Scatter, speaker_transform
+from dbnkit.speech.clips import Clip, by_speaker
+from dbnkit.speech.transforms import Scatter, speaker_transforms
 
+LEAST_FRAMES = 500
 PRIOR_FRAMES = 200
-MOST_FRAMES = 50_000
+MOST_FRAMES = 20_000
+SPEAKERS_AT_A_TIME = 16
 
 
-def adapted(
+def talkers(clips: Sequence[Clip]) -> list[list[int]]:
+    """The clips of each speaker who says enough to be adapted to."""
+    return [own for own in by_speaker(clips) if sum(clips[i].frames for i in own) >= LEAST_FRAMES]
+
+
+def steps_of_talkers(clips: Sequence[Clip]) -> list[Integers]:
+    """Where each talker's frames are, when the clips are laid end to end."""
+    offsets = np.cumsum([0, *(clip.frames for clip in clips)])
+    return [spans(offsets[:-1][own], offsets[1:][own])[1] for own in talkers(clips)]
+
+
+def transforms(
     frames: Array,
     sounds: Integers,
-    labels: Dataset,
-    speakers: Sequence[Sequence[int]],
+    speech: Mask,
+    speakers: Sequence[Integers],
     outline: Outline,
     workers: Workers,
 ) -> Array:
-    """The frames under one linear map for each of `speakers`, a list of sequences of `labels`."""
-    bounds = labels.offsets[:-1], labels.offsets[1:]
-    steps = [spans(bounds[0][list(group)], bounds[1][list(group)])[1] for group in speakers]
-    speech = is_speech(labels)
-    heard = (own[speech[own]][:MOST_FRAMES] for own in steps)
-    evidence = ((frames[own], sounds[own]) for own in heard)
-    result = frames.copy()
-    transforms = parallel_map(partial(_transform, outline=outline), evidence, workers)
-    for own, transform in zip(steps, transforms, strict=True):
-        result[own] = frames[own] @ transform[:, :-1].T + transform[:, -1]
-    return result
+    """A linear map for each speaker's steps, from those of them that are `speech`."""
+    heard = [own[speech[own]] for own in speakers]
+    heard = [own[:: 1 + len(own) // MOST_FRAMES] for own in heard]
+    groups = (heard[i : i + SPEAKERS_AT_A_TIME] for i in range(0, len(heard), SPEAKERS_AT_A_TIME))
+    task = partial(_transforms, frames, sounds, outline)
+    return np.concatenate(list(parallel_map(task, groups, workers)), dtype=np.float32)
 
 
-def _transform(evidence: tuple[Array, Integers], outline: Outline) -> Array:
-    frames, sounds = evidence
-    if not len(frames):
-        return np.eye(frames.shape[1], frames.shape[1] + 1, dtype=np.float32)
-    return speaker_transform(Scatter.of(frames, sounds), *outline, PRIOR_FRAMES).astype(np.float32)
+def apply(maps: Array, frames: Array, speakers: Sequence[Integers]) -> None:
+    """Put each speaker's frames through that speaker's map, in place."""
+    for transform, own in zip(maps, speakers, strict=True):
+        for first in range(0, len(own), MOST_FRAMES):
+            steps = own[first : first + MOST_FRAMES]
+            frames[steps] = frames[steps] @ transform[:, :-1].T + transform[:, -1]
+
+
+def _transforms(
+    frames: Array, sounds: Integers, outline: Outline, speakers: Sequence[Integers]
+) -> Array:
+    scatters = (Scatter.of(frames[own], sounds[own]) for own in speakers)
+    return speaker_transforms(scatters, *outline, PRIOR_FRAMES)

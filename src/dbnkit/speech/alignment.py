@@ -1,6 +1,6 @@
 """Finding when each word and phone of a transcript is said."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,22 +13,21 @@ from dbnkit.runtime.workers import Workers, pooled
 from dbnkit.speech.clips import Clip
 from dbnkit.speech.composition import Composition
 from dbnkit.speech.confidence import phone_confidences
-from dbnkit.speech.corpus import Corpus, Failure
+from dbnkit.speech.corpus import Corpus, Failure, Utterance
 from dbnkit.speech.description import TRANSITION
 from dbnkit.speech.features import FRAME_SHIFT
 from dbnkit.speech.lexicon import Word
-from dbnkit.speech.material import PAUSE_LOG_WEIGHT
 from dbnkit.speech.paths import best_paths, evidence, following, with_context
 from dbnkit.speech.phones import ANY_SPEECH, STATES_PER_PHONE
+from dbnkit.speech.portions import portions
 from dbnkit.speech.recogniser import Recogniser
 from dbnkit.speech.results import Aligning, Alignment, Interval
-from dbnkit.speech.transcripts import Transcript, transcribed
-from dbnkit.speech.word_graph import ASIDE, PAUSE, WordGraph
+from dbnkit.speech.transcripts import Transcript, transcribed, unknown_words
+from dbnkit.speech.word_graph import ASIDE, PAUSE, PAUSE_LOG_WEIGHT, WordGraph
 
 WINDOW_FRAMES = 6000
 SETTLED_SHARE = 0.8
 """Of a window that is not the last, the share whose words are kept."""
-BATCH_FRAMES = 400_000
 ASIDE_LOG_WEIGHT = -150.0
 DOUBTFUL = 0.3
 
@@ -104,29 +103,31 @@ class _Job:
 
 
 def align_corpus(recogniser: Recogniser, corpus: Corpus, workers: Workers) -> Aligning:
-    with pooled(workers) as pool:
-        with stage("Reading the audio"):
-            usable = transcribed(corpus, recogniser.lexicon, recogniser.front_end.rate, pool)
-        cepstra = recogniser.front_end.cepstra(usable.clips)
-        jobs = list(map(_Job, usable.clips, cepstra, usable.transcripts))
-        with stage("Aligning", sum(job.clip.frames for job in jobs)) as advance:
-            while waiting := [j for j in jobs if j.frame < j.clip.frames and not j.failure]:
-                for batch in _batches(waiting):
-                    before = sum(job.frame for job in batch)
-                    for job, path in zip(batch, _paths(recogniser, batch, pool), strict=True):
-                        job.take(path) if path else job.fail()
-                    advance(sum(job.frame for job in batch) - before)
+    unknown = unknown_words(corpus.utterances, recogniser.lexicon)
+    outcomes: dict[str, Alignment | Failure] = {}
+    with pooled(workers) as pool, stage("Aligning", len(corpus.utterances)) as advance:
+        for portion in portions(corpus.utterances):
+            outcomes |= _outcomes(recogniser, portion, pool)
+            advance(len(portion))
+    ordered = [*corpus.failures, *(outcomes[each.id] for each in corpus.utterances)]
     return Aligning(
-        tuple(_alignment(job) for job in jobs if not job.failure),
-        (*usable.failures, *(job.failure for job in jobs if job.failure)),
-        usable.unknown_words,
+        tuple(each for each in ordered if isinstance(each, Alignment)),
+        tuple(each for each in ordered if isinstance(each, Failure)),
+        unknown,
     )
 
 
-def _batches(jobs: Sequence[_Job]) -> Iterator[list[_Job]]:
-    number = np.cumsum([job.frames for job in jobs]) // BATCH_FRAMES
-    for members in np.split(np.arange(len(jobs)), np.flatnonzero(np.diff(number)) + 1):
-        yield [jobs[i] for i in members]
+def _outcomes(
+    recogniser: Recogniser, portion: Sequence[Utterance], workers: Workers
+) -> dict[str, Alignment | Failure]:
+    usable = transcribed(portion, recogniser.lexicon, recogniser.front_end.rate, workers)
+    cepstra = recogniser.front_end.cepstra(usable.clips)
+    jobs = list(map(_Job, usable.clips, cepstra, usable.transcripts))
+    while waiting := [job for job in jobs if job.frame < job.clip.frames and not job.failure]:
+        for job, path in zip(waiting, _paths(recogniser, waiting, workers), strict=True):
+            job.take(path) if path else job.fail()
+    outcomes = {job.clip.utterance.id: job.failure or _alignment(job) for job in jobs}
+    return outcomes | {each.id: each for each in usable.failures}
 
 
 def _paths(recogniser: Recogniser, jobs: Sequence[_Job], workers: Workers) -> list[list[_Said]]:
@@ -143,20 +144,21 @@ def _paths(recogniser: Recogniser, jobs: Sequence[_Job], workers: Workers) -> li
         network, model, following(network, data, np.arange(len(jobs))), workers
     )
 
-    on_path = np.repeat(found, data.lengths)
-    stops = 1 + np.flatnonzero(
-        ~on_path
-        | (codes["position"] % STATES_PER_PHONE == STATES_PER_PHONE - 1) & (codes[TRANSITION] == 1)
-    )
-    bounds, token = np.append(0, stops), np.maximum(codes["token"][stops - 1], 0)
-    rows = composition.rows(token, np.maximum(codes["position"][stops - 1], 0))
-    confidences = phone_confidences(model, observations, composition.spelled["phone"][rows], bounds)
+    steps = np.flatnonzero(np.repeat(found, data.lengths))
+    states = np.append(0, 1 + np.flatnonzero(codes[TRANSITION][steps]))
+    bounds = states[::STATES_PER_PHONE]
+    ends = steps[bounds[1:] - 1]
+    token = codes["token"][ends]
+    rows = composition.rows(token, codes["position"][ends])
+    heard = {name: frames[steps] for name, frames in observations.items()}
+    confidences = phone_confidences(model, heard, composition.spelled["phone"][rows], states)
 
     paths: list[list[_Said]] = [[] for _ in jobs]
-    for last in np.flatnonzero(np.isin(rows + 1, composition.starts) & on_path[stops - 1]):
-        sequence = data.offsets.searchsorted(bounds[last], "right") - 1
+    for last in np.flatnonzero(np.isin(rows + 1, composition.starts)):
+        sequence = data.offsets.searchsorted(ends[last], "right") - 1
         phones = composition.pronounced[composition.pronunciation_of_token[token[last]]]
-        first, shift = last + 1 - len(phones), jobs[sequence].frame - data.offsets[sequence]
+        first, skipped = last + 1 - len(phones), ends[last] + 1 - bounds[last + 1]
+        shift = jobs[sequence].frame - data.offsets[sequence] + skipped
         paths[sequence].append(
             _Said(
                 graph.words[composition.word_of_token[token[last]]],

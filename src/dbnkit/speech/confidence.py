@@ -2,42 +2,41 @@
 
 import numpy as np
 
-from dbnkit.distributions.gaussian import Gaussian
-from dbnkit.distributions.sparse import Deterministic
-from dbnkit.distributions.table import Table
-from dbnkit.inference.queries import smooth
-from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats, Integers
-from dbnkit.speech.acoustic_model import BLOCK_FRAMES, AcousticModel
-from dbnkit.speech.material import Observations
-from dbnkit.speech.paths import evidence
+from dbnkit.speech.acoustic_model import AcousticModel, Observations, Stream
+from dbnkit.speech.phones import STATES_PER_PHONE
+from dbnkit.speech.tying import moments
 
-# One stray frame must not rule a phone out.
-LEAST_PROBABILITY = 1e-5
+PHONES_AT_A_TIME = 1000
 
 
 def phone_confidences(
     model: AcousticModel, observations: Observations, phones: Integers, bounds: Integers
 ) -> Floats:
-    """The probability of each of `phones`, from the average frame between its two `bounds`."""
-    stretch = np.repeat(np.arange(len(phones)), np.diff(bounds))
-    totals = np.zeros((len(phones), len(model.phones)))
-    for name, stream in model.streams.items():
-        shares, means, variances = stream.mixtures.outline
-        network = Network(
-            {
-                "sound": Table(shares),
-                "phone": Deterministic(
-                    stream.tying.phone_of_sound, parents=["sound"], states=len(model.phones)
-                ),
-                name: Gaussian(means, variances, parents=["sound"]),
-            }
-        )
-        for first in range(0, len(stretch), BLOCK_FRAMES):
-            block = slice(first, first + BLOCK_FRAMES)
-            data = evidence({name: observations[name][block]}, [len(stretch[block])])
-            posteriors = smooth(network, data, variables=["phone"], workers=1)["phone"]
-            present, starts = np.unique(stretch[block], return_index=True)
-            totals[present] += np.add.reduceat(np.log(posteriors + LEAST_PROBABILITY), starts)
-    weights = np.exp(totals / np.diff(bounds)[:, None])
-    return np.asarray(weights[np.arange(len(phones)), phones] / weights.sum(axis=1))
+    """The probability of each of `phones`, from its average frame. `bounds` are its states'."""
+    confidences = np.empty(len(phones))
+    for first in range(0, len(phones), PHONES_AT_A_TIME):
+        own = phones[first : first + PHONES_AT_A_TIME]
+        edges = bounds[STATES_PER_PHONE * first :][: STATES_PER_PHONE * len(own) + 1]
+        stretch = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
+        fits = np.zeros((len(own), len(model.phones)))
+        for name, stream in model.streams.items():
+            frames = observations[name][edges[0] : edges[-1]]
+            fits += _log_likelihoods(stream, moments(frames, stretch, len(edges) - 1))
+        fits /= np.diff(edges[::STATES_PER_PHONE])[:, None]
+        weights = np.exp(fits - fits.max(axis=1, keepdims=True))
+        confidences[first : first + len(own)] = weights[range(len(own)), own] / weights.sum(axis=1)
+    return confidences
+
+
+def _log_likelihoods(stream: Stream, sums: Floats) -> Floats:
+    """Each phone's fit to each run of states with these `moments`, by its sounds that fit best."""
+    _, means, variances = stream.mixtures.outline
+    constant = (np.log(variances) + means * means / variances).sum(axis=1)
+    weights = np.column_stack([-0.5 * constant, means / variances, -0.5 / variances])
+    roots = stream.tying.root_of_sound
+    order = np.argsort(roots)
+    firsts = roots[order].searchsorted(np.arange(stream.tying.roots))
+    best = np.maximum.reduceat(sums @ weights[order].T, firsts, axis=1)
+    by_state = best.reshape(len(sums) // STATES_PER_PHONE, STATES_PER_PHONE, -1, STATES_PER_PHONE)
+    return np.asarray(np.einsum("nsps->np", by_state))

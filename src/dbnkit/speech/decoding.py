@@ -1,28 +1,22 @@
-"""Recognition: a pass that suits anyone, then passes adapted to each speaker who says enough."""
+"""Recognition: a search for the plausible words, and then the best sentences among them."""
 
 from collections.abc import Mapping, Sequence
-
-import attrs
+from itertools import islice
 
 from dbnkit.language.word_error import WordError, word_error
 from dbnkit.runtime.progress import stage
 from dbnkit.runtime.workers import Workers, pooled
-from dbnkit.speech.adaptation import adapted
-from dbnkit.speech.clips import Clip, by_speaker, listen
-from dbnkit.speech.composition import Composition
 from dbnkit.speech.corpus import Corpus, Failure, Utterance
-from dbnkit.speech.estimation import sounds_of
 from dbnkit.speech.languages import Grammar, LanguageModel
+from dbnkit.speech.lattice import Lattice, Segment, Sentence
 from dbnkit.speech.lexicon import Lexicon
-from dbnkit.speech.material import Material
+from dbnkit.speech.portions import portions
 from dbnkit.speech.recogniser import Recogniser
 from dbnkit.speech.results import Decoding, Hypothesis, Interval, Transcription
-from dbnkit.speech.search import Found, Search
-from dbnkit.speech.word_graph import PAUSE
+from dbnkit.speech.search import Readings, Search, Stretches
 
-PAUSE_LOG_WEIGHT = -0.7
-LEAST_FRAMES_TO_ADAPT = 500
-ADAPTED_PASSES = 2
+# Frames are not independent, as the network takes them to be, so their evidence is tempered.
+POSTERIOR_SCALE = 0.07
 
 
 def decode_corpus(
@@ -33,77 +27,81 @@ def decode_corpus(
     n_best: int,
     workers: Workers,
 ) -> Decoding:
-    graph = language.graph.with_filler(PAUSE, PAUSE_LOG_WEIGHT)
-    composition = Composition(graph, recogniser.model.phones)
-    with pooled(workers) as pool:
-        with stage("Reading the audio"):
-            clips, unheard = listen(corpus.utterances, recogniser.front_end.rate, pool)
-        columns = recogniser.column_variables
-        search = Search(composition, language, recogniser.model, columns, beam, n_best, pool)
-        with stage("Decoding"):
-            found = _passes(recogniser, search, clips) if clips else []
+    search = Search(recogniser, language.graph, beam)
+    readings = {each.id: language.readings(each, recogniser.columns) for each in corpus.utterances}
+    work = [
+        [[reading for reading, _ in readings[each.id]] for each in portion]
+        for portion in portions(corpus.utterances)
+    ]
+    found = _searched(search, work, workers)
     references = _references(corpus.utterances, language, recogniser.lexicon)
-    transcriptions, failures = [], [*corpus.failures, *unheard]
-    for clip, result in zip(clips, found, strict=True):
-        if result is None:
-            cause = "No sentence that is allowed fits into it. It may be too short."
-            failures.append(Failure(clip.utterance.id, cause))
+    transcriptions, failures = [], list(corpus.failures)
+    for utterance in corpus.utterances:
+        key = utterance.id
+        if isinstance(stretches := found.pop(key), Failure):
+            failures.append(stretches)
+        elif best := _best(language, readings[key], stretches, search.width, n_best):
+            transcriptions.append(_transcription(utterance, language, *best, references.get(key)))
         else:
-            transcriptions.append(_transcription(search, clip.utterance, result, references))
+            cause = "No sentence that is allowed fits into it. It may be too short."
+            failures.append(Failure(key, cause))
     return Decoding(tuple(transcriptions), tuple(failures), _errors(references, transcriptions))
 
 
-def _passes(recogniser: Recogniser, search: Search, clips: Sequence[Clip]) -> list[Found | None]:
-    cepstra = recogniser.front_end.cepstra(clips)
-    found = search.run(clips, recogniser.model.observations(cepstra))
-    talkers = (
-        g for g in by_speaker(clips) if sum(clips[i].frames for i in g) >= LEAST_FRAMES_TO_ADAPT
-    )
-    chosen = sorted(i for group in talkers for i in group if found[i])
-    if recogniser.adapted is None or not chosen:
-        return found
-
-    clips = [clips[i] for i in chosen]
-    second = attrs.evolve(search, model=recogniser.adapted)
-    plain = second.model.observations([cepstra[i] for i in chosen])
-    model, observations = recogniser.model, plain
-    for _ in range(ADAPTED_PASSES):
-        said = [search.words(result.spoken) for i in chosen if (result := found[i])]
-        material = Material(clips, said, model.phones, search.columns, search.workers)
-        labels = material.aligned(model, observations)
-        model = second.model
-        observations = {
-            name: adapted(
-                plain[name],
-                sounds_of(labels, stream.tying),
-                labels,
-                by_speaker(clips),
-                stream.mixtures.outline,
-                search.workers,
-            )
-            for name, stream in model.streams.items()
-        }
-        for i, better in zip(chosen, second.run(clips, observations), strict=True):
-            found[i] = better or found[i]
+def _searched(
+    search: Search, work: Sequence[Sequence[Readings]], workers: Workers
+) -> dict[str, list[Stretches] | Failure]:
+    found: dict[str, list[Stretches] | Failure] = {}
+    with pooled(workers) as pool, stage("Decoding", sum(map(len, work))) as advance:
+        for portion in work:
+            found |= search.run(portion, pool)
+            advance(len(portion))
     return found
 
 
+def _best(
+    language: Grammar | LanguageModel,
+    readings: Sequence[tuple[Utterance, float]],
+    stretches: Sequence[Stretches],
+    width: float,
+    n_best: int,
+) -> tuple[Lattice, list[Sentence]] | None:
+    """The lattice of the likeliest reading, and its best sentences."""
+    rivals = []
+    for (utterance, log_prior), own in zip(readings, stretches, strict=True):
+        if segments := list(map(Segment, *(column.tolist() for column in own))):
+            lattice = Lattice(segments, language.judge(utterance), width)
+            if sentences := list(islice(lattice.sentences(), n_best)):
+                rivals.append((sentences[0].score + log_prior, utterance, lattice, sentences))
+    if not rivals:
+        return None
+    _, utterance, lattice, sentences = max(rivals, key=lambda rival: rival[0])
+    language.heard(utterance, [language.graph.words[each.word] for each in sentences[0].spoken])
+    return lattice, sentences
+
+
 def _transcription(
-    search: Search, utterance: Utterance, found: Found, references: Mapping[str, str]
+    utterance: Utterance,
+    language: Grammar | LanguageModel,
+    lattice: Lattice,
+    sentences: Sequence[Sentence],
+    reference: str | None,
 ) -> Transcription:
-    spoken = zip(search.words(found.spoken), found.spoken, found.confidences, strict=True)
+    known, spoken = language.graph.words, sentences[0].spoken
     words = tuple(
-        Interval.of_frames(word.spelling, segment.start, segment.stop, confidence, utterance)
-        for word, segment, confidence in spoken
+        Interval.of_frames(known[each.word].spelling, each.start, each.stop, confidence, utterance)
+        for each, confidence in zip(
+            spoken, lattice.confidences(spoken, POSTERIOR_SCALE), strict=True
+        )
     )
     hypotheses = tuple(
         Hypothesis(
-            " ".join(word.spelling for word in search.words(sentence.segments)),
-            sum(segment.acoustic for segment in sentence.segments),
+            " ".join(known[each.word].spelling for each in sentence.spoken),
+            sum(each.acoustic for each in sentence.segments),
         )
-        for sentence in found.sentences
+        for sentence in sentences
     )
-    return Transcription(utterance, words, hypotheses, references.get(utterance.id))
+    return Transcription(utterance, words, hypotheses, reference)
 
 
 def _references(

@@ -3,4 +3,4 @@
 NETWORK = "triphone"
 WEIGHT = 14.0
 PENALTY = 0.0
-BEAM = 160.0
+BEAM = 50.0

@@ -18,16 +18,17 @@ from dbnkit.runtime.workers import Workers
 from dbnkit.speech.acoustic_model import Mixtures
 from dbnkit.speech.features import spliced
 from dbnkit.speech.transforms import Scatter, discriminant_projection
-from dbnkit.speech.tying import Tying, distinct, mean_and_variance, moments
+from dbnkit.speech.tying import Tying, distinct, mean_and_variance, members_of, moments
 from dbnkit.structure.node import Node, longest_lag
 
 FRAMES_PER_COMPONENT = 100
+SPLITTING_FRAMES, FITTING_FRAMES = 150, 400
+"""The most frames for each component, while a mixture grows and once it has its size."""
 ITERATIONS_PER_SPLIT = 3
 SHRINKAGE = 10.0
 VARIANCE_FLOOR = 0.02
 STAND_IN_FRAMES = 1000
 PROJECTION_FRAMES = 300_000
-PROJECTED_DIMENSIONS = 40
 IMAGINARY_CASES_PER_CELL = 0.5
 
 
@@ -85,27 +86,32 @@ def mixtures(
     sizes = np.bincount(sounds, minlength=count)
     shares = sizes / len(sounds)
     pool = np.flatnonzero(speech) if speech.any() else np.arange(len(frames))
-    sample = pool[:: -(-len(pool) // STAND_IN_FRAMES)]
-    unheard = np.flatnonzero(sizes == 0)
-    sizes[unheard] = len(sample)
-    sounds = np.concatenate([sounds, np.repeat(unheard, len(sample))])
-    order = np.argsort(sounds, kind="stable")
-    frames = frames[np.concatenate([np.arange(len(frames)), np.tile(sample, len(unheard))])[order]]
+    stand_in = _evenly(pool, STAND_IN_FRAMES)
+    members = [own if len(own) else stand_in for own in members_of(sounds, count)]
+    wanted = np.clip(np.array(list(map(len, members))) // FRAMES_PER_COMPONENT, 1, components)
 
-    result = attrs.evolve(gaussians(frames, sounds[order], count), shares=np.full(count, 1 / count))
-    data = Dataset(
-        {
-            "sound": result.network.variable("sound"),
-            "observation": Variable("observation", dimensions=frames.shape[1]),
-        },
-        {"sound": np.arange(count, dtype=code_type(count)), "observation": frames},
-        np.cumsum([0, *sizes]),
-    )
-    wanted = np.clip(sizes // FRAMES_PER_COMPONENT, 1, components)
+    def sample(most: Integers) -> Dataset:
+        """A sequence for each sound, of up to so many of its frames."""
+        steps = list(map(_evenly, members, most))
+        return Dataset(
+            {
+                "sound": Variable("sound", tuple(range(count)), static=True),
+                "observation": Variable("observation", dimensions=frames.shape[1]),
+            },
+            {
+                "sound": np.arange(count, dtype=code_type(count)),
+                "observation": frames[np.concatenate(steps)],
+            },
+            np.cumsum([0, *map(len, steps)]),
+        )
+
+    data = sample(np.full(count, STAND_IN_FRAMES))
+    result = gaussians(data.columns["observation"], data.aligned(Node("sound")), count)
     for halvings in reversed(range(int(wanted.max() - 1).bit_length())):
+        sizes = -(-wanted // 2**halvings)
         fitted = fit(
-            split_mixture(result.network, "component", -(-wanted // 2**halvings)),
-            data,
+            split_mixture(result.network, "component", sizes),
+            sample(sizes * (SPLITTING_FRAMES if halvings else FITTING_FRAMES)),
             iterations=ITERATIONS_PER_SPLIT,
             tolerance=0,
             variance_floor=VARIANCE_FLOOR,
@@ -117,3 +123,7 @@ def mixtures(
         assert isinstance(gaussian, Gaussian)
         result = Mixtures(result.shares, weights.cells, gaussian.mean, gaussian.variance)
     return attrs.evolve(result, shares=shares)
+
+
+def _evenly(steps: Integers, most: int) -> Integers:
+    return steps if len(steps) <= most else steps[np.arange(most) * len(steps) // most]

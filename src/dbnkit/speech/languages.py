@@ -63,9 +63,6 @@ class Grammar:
     def heard(self, utterance: Utterance, words: Sequence[Word]) -> None:
         pass
 
-    def forget(self) -> None:
-        pass
-
     def start(self) -> Hashable:
         return int(self.graph.starts[0])
 
@@ -128,9 +125,6 @@ class LanguageModel:
             for spelling in (*(word.spelling for word in words), SENTENCE_END):
                 _, state = self._scorer.score(state, spelling)
             self._ends[group] = state
-
-    def forget(self) -> None:
-        self._ends.clear()
 
     def score(self, state: Any, spelling: str) -> tuple[float, Hashable]:
         log_prob, following = self._scorer.score(state, spelling)

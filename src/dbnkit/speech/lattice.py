@@ -48,6 +48,11 @@ class Sentence(NamedTuple):
     segments: tuple[Segment, ...]
     score: float
 
+    @property
+    def spoken(self) -> list[Segment]:
+        """The segments but the pauses."""
+        return [each for each in self.segments if each.word >= 0]
+
 
 class Lattice:
     """Segments, joined wherever one stops as another starts, with a node for each history."""

@@ -1,19 +1,21 @@
 """The clips and transcripts that training goes over, and the steps that it takes on them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain, pairwise
 
 import attrs
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.variable import Variable
+from dbnkit.data.variable import Variable, code_type
+from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.distributions.table import Table
 from dbnkit.learning.fit import fit
 from dbnkit.network.network import Network
-from dbnkit.runtime.arrays import Array
+from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.workers import Workers
-from dbnkit.speech.acoustic_model import AcousticModel, Mixtures, Stream
+from dbnkit.speech.acoustic_model import AcousticModel, Mixtures, Observations, Stream
 from dbnkit.speech.clips import Clip
 from dbnkit.speech.composition import Composition
 from dbnkit.speech.description import PHONE_STATE, TRANSITION
@@ -22,14 +24,13 @@ from dbnkit.speech.paths import best_paths, evidence, following, labelled, with_
 from dbnkit.speech.phones import STATES_PER_PHONE
 from dbnkit.speech.transcripts import Transcript
 from dbnkit.speech.tying import Tying
-from dbnkit.speech.word_graph import PAUSE, WordGraph
+from dbnkit.speech.word_graph import PAUSE, PAUSE_LOG_WEIGHT, WordGraph
 
-Observations = Mapping[str, Array]
-
-FLAT_START_FRAMES = 40_000
+FLAT_START_FRAMES = 30_000
 FLAT_START_ITERATIONS = 6
 QUIET_SHARE = 0.1
-PAUSE_LOG_WEIGHT = -0.7
+PART_FRAMES = 300_000
+"""Clips are aligned about so many frames at a time, which bounds the size of their network."""
 
 
 @attrs.frozen(eq=False)
@@ -41,12 +42,6 @@ class Material:
     workers: Workers
 
     @cached_property
-    def composition(self) -> Composition:
-        """Every transcript's automaton, with optional pauses."""
-        graph = WordGraph.of_transcripts(self.transcripts).with_filler(PAUSE, PAUSE_LOG_WEIGHT)
-        return Composition(graph, self.phones)
-
-    @cached_property
     def known(self) -> Dataset:
         """The manifest's columns."""
         utterances = [clip.utterance for clip in self.clips]
@@ -56,12 +51,19 @@ class Material:
 
     def aligned(self, model: AcousticModel, observations: Observations) -> Dataset:
         """The frames, labelled by their best paths."""
-        return self._labels(self.composition.network(model), model, observations)
+        parts = []
+        for start, stop in self._parts:
+            composition = self._composition(range(start, stop))
+            network = composition.network(model)
+            data = self._data(network, observations, np.arange(start, stop))
+            codes, _ = best_paths(network, model, data, self.workers)
+            parts.append(labelled(composition, model, codes, data.offsets))
+        return _joined(parts)
 
     def flat_start(
         self, observations: Observations, projections: Mapping[str, Array], seed: int
-    ) -> Dataset:
-        """The frames, labelled after EM from phones that all sound alike, but for silence."""
+    ) -> AcousticModel:
+        """The model after EM on some short clips, from phones that all sound alike but silence."""
         phones = self.phones
         roots = len(phones) * STATES_PER_PHONE
         loudness = np.concatenate([clip.energies.sum(axis=1) for clip in self.clips])
@@ -77,28 +79,60 @@ class Material:
         model = AcousticModel(
             phones, streams, {TRANSITION: Table(moves, parents=PHONE_STATE, frozen=True)}
         )
-        network = self.composition.network(model)
-        shuffled = np.random.default_rng(seed).permutation(len(self.clips))
-        enough = np.searchsorted(np.cumsum(self.known.lengths[shuffled]), FLAT_START_FRAMES) + 1
+        chosen = self._short_clips(seed)
+        network = self._composition(chosen).network(model)
         fitted = fit(
             network,
-            self._data(network, observations).take(np.sort(shuffled[:enough])),
+            self._data(network, observations, chosen),
             iterations=FLAT_START_ITERATIONS,
             tolerance=0,
             variance_floor=VARIANCE_FLOOR,
             shrinkage=20,
             workers=self.workers,
         )
-        return self._labels(fitted, model, observations)
+        for name, stream in streams.items():
+            gaussian = fitted[name]
+            assert isinstance(gaussian, Gaussian)
+            moved = attrs.evolve(stream.mixtures, means=gaussian.mean, variances=gaussian.variance)
+            streams[name] = attrs.evolve(stream, mixtures=moved)
+        return attrs.evolve(model, streams=streams)
 
-    def _labels(
-        self, network: Network, model: AcousticModel, observations: Observations
-    ) -> Dataset:
-        codes, _ = best_paths(network, model, self._data(network, observations), self.workers)
-        return labelled(self.composition, model, codes, self.known.offsets)
+    @property
+    def _parts(self) -> Iterable[tuple[int, int]]:
+        offsets = self.known.offsets
+        firsts = np.flatnonzero(np.diff(offsets[:-1] // PART_FRAMES, prepend=-1))
+        return pairwise([*firsts.tolist(), len(self.clips)])
 
-    def _data(self, network: Network, observations: Observations) -> Dataset:
+    def _short_clips(self, seed: int) -> Integers:
+        """A sample that favours the short ones, in which a flat model can go least astray."""
+        lengths = self.known.lengths
+        order = np.argsort(lengths * np.random.default_rng(seed).exponential(size=len(lengths)))
+        return np.sort(order[: np.cumsum(lengths[order]).searchsorted(FLAT_START_FRAMES) + 1])
+
+    def _composition(self, clips: Iterable[int]) -> Composition:
+        """The automata of these clips' transcripts, with optional pauses."""
+        graph = WordGraph.of_transcripts([self.transcripts[clip] for clip in clips])
+        return Composition(graph.with_filler(PAUSE, PAUSE_LOG_WEIGHT), self.phones)
+
+    def _data(self, network: Network, observations: Observations, clips: Integers) -> Dataset:
         data = self.known.select(name for name in self.known.variables if name in network.variables)
         for name, frames in observations.items():
             data = data.with_column(network.variable(name), frames)
-        return following(network, data, np.arange(len(self.clips)))
+        return following(network, data.take(clips), np.arange(len(clips)))
+
+
+def _joined(parts: Sequence[Dataset]) -> Dataset:
+    """Labels laid end to end. Each part has numbered its own words."""
+    own = [part.variable("word").labels for part in parts]
+    word = Variable("word", tuple(dict.fromkeys(chain.from_iterable(own))))
+    codes = {label: code for code, label in enumerate(word.labels)}
+    recoded = [
+        part.with_column(
+            word, np.array([codes[w] for w in words], code_type(word.size))[part.columns["word"]]
+        )
+        for part, words in zip(parts, own, strict=True)
+    ]
+    variables = recoded[0].variables
+    columns = {name: np.concatenate([part.columns[name] for part in recoded]) for name in variables}
+    lengths = np.concatenate([[0], *(part.lengths for part in parts)])
+    return Dataset(variables, columns, np.cumsum(lengths))

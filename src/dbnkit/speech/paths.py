@@ -46,7 +46,12 @@ def components(model: AcousticModel) -> list[str]:
 
 
 def best_paths(
-    network: Network, model: AcousticModel, data: Dataset, workers: Workers
+    network: Network,
+    model: AcousticModel,
+    data: Dataset,
+    workers: Workers,
+    beams: Sequence[float | None] = BEAMS,
+    most_active: int | None = None,
 ) -> tuple[dict[str, Array], Mask]:
     """The codes of `token`, `position` and the model's chains, and which sequences have a path."""
     names = ["token", "position", *model.chains]
@@ -56,12 +61,19 @@ def best_paths(
         for name in names
     }
     found = np.zeros(data.sequence_count, dtype=bool)
-    for beam in BEAMS:
+    for beam in beams:
         lost = np.flatnonzero(~found)
         if not len(lost):
             break
         part = data.take(lost) if found.any() else data
-        engine = Engine(network, part, variables=names, summed=components(model), beam=beam)
+        engine = Engine(
+            network,
+            part,
+            variables=names,
+            summed=components(model),
+            beam=beam,
+            max_active=most_active,
+        )
         paths = engine.viterbi(network, workers=workers)
         steps = spans(data.offsets[lost], data.offsets[lost + 1])[1]
         for name in names:
@@ -73,9 +85,15 @@ def best_paths(
 def labelled(
     composition: Composition, model: AcousticModel, codes: Mapping[str, Array], offsets: Integers
 ) -> Dataset:
-    """Paths as complete data for every variable that a sound may depend on."""
+    """Paths as complete data for every variable that a sound may depend on.
+
+    A sequence without a path has labels that mean nothing.
+    """
+    codes = {name: np.maximum(column, 0) for name, column in codes.items()}
     rows = composition.rows(codes["token"], codes["position"])
     variables = {name: chain.variable(name) for name, chain in model.chains.items()}
     columns = {name: codes[name] for name in variables}
     columns |= {name: composition.spelled[name][rows] for name in composition.variables}
-    return Dataset({**composition.variables, **variables}, columns, offsets)
+    variables = {**composition.variables, **variables}
+    small = {name: columns[name].astype(code_type(each.size)) for name, each in variables.items()}
+    return Dataset(variables, small, offsets)

@@ -1,134 +1,162 @@
-"""One decoding of some clips: the engine's beam search, and then the lattice of its words."""
+"""The first pass of decoding: from audio to the stretches in which each word may have been said."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import islice
-from typing import NamedTuple
 
 import attrs
 import numpy as np
 
-from dbnkit.data.variable import Variable
+from dbnkit.data.dataset import Dataset
 from dbnkit.inference.engine import Engine
 from dbnkit.inference.lattice import Segments
 from dbnkit.network.network import Network
+from dbnkit.runtime.arrays import Array
 from dbnkit.runtime.workers import Workers
-from dbnkit.speech.acoustic_model import AcousticModel
-from dbnkit.speech.clips import Clip
+from dbnkit.speech import adaptation
+from dbnkit.speech.acoustic_model import AcousticModel, Observations
+from dbnkit.speech.clips import Clip, listen
 from dbnkit.speech.composition import Composition
-from dbnkit.speech.corpus import Utterance
-from dbnkit.speech.languages import Grammar, LanguageModel
-from dbnkit.speech.lattice import Lattice, Segment, Sentence
-from dbnkit.speech.lexicon import Word
-from dbnkit.speech.material import Observations
-from dbnkit.speech.paths import components, evidence, following, with_context
+from dbnkit.speech.corpus import Failure, Utterance
+from dbnkit.speech.estimation import sounds_of
+from dbnkit.speech.paths import best_paths, components, evidence, following, labelled, with_context
+from dbnkit.speech.recogniser import Recogniser
+from dbnkit.speech.starts import is_speech
+from dbnkit.speech.word_graph import PAUSE, PAUSE_LOG_WEIGHT, WordGraph
 
 WIDENINGS = (1, 3, 10)
 MOST_ACTIVE = 7000
 LATTICE_SHARE = 0.5
 """The lattice keeps the words within this share of the beam."""
-# Frames are not independent, as the network takes them to be, so their evidence is tempered.
-POSTERIOR_SCALE = 0.07
+ADAPTING_SHARES = (0.3,)
+"""The share of the beam in each pass that only labels frames for adaptation."""
 
-
-class Found(NamedTuple):
-    """The best sentences; and the words of the first, with their frames and confidences."""
-
-    sentences: list[Sentence]
-    spoken: list[Segment]
-    confidences: list[float]
+Stretches = tuple[Array, ...]
+"""The fields of a lattice's segments, as columns. No rows mean that no sentence fits."""
+Readings = Sequence[Utterance]
+"""An utterance, once in each context that it may have."""
 
 
 @attrs.frozen(eq=False)
 class Search:
-    composition: Composition
-    """The language's graph with pauses, which come last among its words."""
-    language: Grammar | LanguageModel
-    model: AcousticModel
-    columns: Sequence[Variable]
+    """`beam` is how far a path may lie behind the best, beyond the cost of starting a word."""
+
+    recogniser: Recogniser
+    graph: WordGraph
     beam: float
-    n_best: int
-    workers: Workers
+
+    @property
+    def width(self) -> float:
+        return self.beam + self.graph.usual_cost
+
+    def run(
+        self, portion: Sequence[Readings], workers: Workers = 1
+    ) -> dict[str, list[Stretches] | Failure]:
+        """By id, the stretches of each reading. Speakers are adapted to within the portion."""
+        recogniser, readings = self.recogniser, {own[0].id: own for own in portion}
+        clips, failures = listen([own[0] for own in portion], recogniser.front_end.rate, workers)
+        cepstra = recogniser.front_end.cepstra(clips)
+        talkers = adaptation.talkers(clips) if recogniser.adapted else []
+        adaptable = {position for own in talkers for position in own}
+        found: dict[str, list[Stretches] | Failure] = {each.id: each for each in failures}
+        for model, chosen in (
+            (recogniser.model, sorted({*range(len(clips))} - adaptable)),
+            (recogniser.adapted, sorted(adaptable)),
+        ):
+            if model and chosen:
+                own, spectra = [clips[i] for i in chosen], [cepstra[i] for i in chosen]
+                observations = model.observations(spectra)
+                if model is recogniser.adapted:
+                    observations = self._adapted(model, own, observations, workers)
+                found |= self._stretches(model, own, observations, readings, workers)
+        return found
 
     @cached_property
-    def network(self) -> Network:
-        return self.composition.network(self.model)
+    def _composition(self) -> Composition:
+        """The pause comes last among its words."""
+        graph = self.graph.with_filler(PAUSE, PAUSE_LOG_WEIGHT)
+        return Composition(graph, self.recogniser.model.phones)
 
-    def words(self, segments: Sequence[Segment]) -> list[Word]:
-        return [self.language.graph.words[each.word] for each in segments if each.word >= 0]
+    @cached_property
+    def _networks(self) -> Mapping[AcousticModel, Network]:
+        models = filter(None, (self.recogniser.model, self.recogniser.adapted))
+        return {model: self._composition.network(model) for model in models}
 
-    def run(self, clips: Sequence[Clip], observations: Observations) -> list[Found | None]:
-        """What was said in each clip, or None if no sentence fits into it."""
-        names = [each.name for each in self.columns]
-        readings = [self.language.readings(clip.utterance, names) for clip in clips]
-        owners = np.repeat(np.arange(len(clips)), list(map(len, readings)))
-        utterances = [utterance for own in readings for utterance, _ in own]
-        segments = iter(self._segments(clips, observations, owners.tolist(), utterances))
-        self.language.forget()
-        return [self._best(own, segments) for own in readings]
+    def _in_context(self, data: Dataset, utterances: Sequence[Utterance]) -> Dataset:
+        data = with_context(data, utterances, self.recogniser.column_variables)
+        return following(self._networks[self.recogniser.model], data, np.zeros(len(utterances)))
 
-    def _best(
-        self, readings: Sequence[tuple[Utterance, float]], segments: Iterator[list[Segment]]
-    ) -> Found | None:
-        rivals = []
-        for (utterance, log_prior), own in zip(readings, segments, strict=False):
-            if own:
-                lattice = Lattice(own, self.language.judge(utterance), self.beam)
-                if sentences := list(islice(lattice.sentences(), self.n_best)):
-                    rivals.append((sentences[0].score + log_prior, utterance, lattice, sentences))
-        if not rivals:
-            return None
-        _, utterance, lattice, sentences = max(rivals, key=lambda rival: rival[0])
-        spoken = [segment for segment in sentences[0].segments if segment.word >= 0]
-        self.language.heard(utterance, self.words(spoken))
-        return Found(sentences, spoken, lattice.confidences(spoken, POSTERIOR_SCALE))
+    def _adapted(
+        self, target: AcousticModel, clips: Sequence[Clip], plain: Observations, workers: Workers
+    ) -> Observations:
+        """The observations, moved towards the sounds of ever better guesses at the words."""
+        speakers, lengths = adaptation.steps_of_talkers(clips), [clip.frames for clip in clips]
+        model, moved = self.recogniser.model, dict(plain)
+        for share in ADAPTING_SHARES:
+            data = self._in_context(evidence(moved, lengths), [clip.utterance for clip in clips])
+            beams = [share * self.beam + self.graph.usual_cost]
+            codes, found = best_paths(
+                self._networks[model], model, data, workers, beams, MOST_ACTIVE
+            )
+            labels = labelled(self._composition, model, codes, data.offsets)
+            model, speech = target, is_speech(labels) & np.repeat(found, lengths)
+            for name, stream in model.streams.items():
+                sounds, outline = sounds_of(labels, stream.tying), stream.mixtures.outline
+                maps = adaptation.transforms(
+                    plain[name], sounds, speech, speakers, outline, workers
+                )
+                moved[name] = plain[name].copy()
+                adaptation.apply(maps, moved[name], speakers)
+        return moved
 
-    def _segments(
+    def _stretches(
         self,
+        model: AcousticModel,
         clips: Sequence[Clip],
         observations: Observations,
-        owners: Sequence[int],
-        utterances: Sequence[Utterance],
-    ) -> list[list[Segment]]:
+        readings: Mapping[str, Readings],
+        workers: Workers,
+    ) -> dict[str, list[Stretches]]:
+        wanted = [readings[clip.utterance.id] for clip in clips]
         data = evidence(observations, [clip.frames for clip in clips])
-        if len(owners) > len(clips):
-            data = data.take(np.array(owners))
-        data = following(
-            self.network, with_context(data, utterances, self.columns), np.zeros(len(owners))
-        )
-        found: list[list[Segment]] = [[] for _ in owners]
+        if any(len(own) > 1 for own in wanted):
+            data = data.take(np.repeat(np.arange(len(clips)), list(map(len, wanted))))
+        data = self._in_context(data, [utterance for own in wanted for utterance in own])
+        found = map(self._acoustic, self._segments(model, data, workers))
+        return {own[0].id: [next(found) for _ in own] for own in wanted}
+
+    def _segments(self, model: AcousticModel, data: Dataset, workers: Workers) -> list[Segments]:
+        network, lost = self._networks[model], np.arange(data.sequence_count)
+        found: dict[int, Segments] = {}
         for widening in WIDENINGS:
-            lost = np.flatnonzero([not segments for segments in found])
-            if not len(lost):
-                break
             engine = Engine(
-                self.network,
-                data if len(lost) == len(found) else data.take(lost),
+                network,
+                data.take(lost) if found else data,
                 variables=["token", "word_transition"],
-                summed=components(self.model),
-                beam=self.beam * widening,
+                summed=components(model),
+                beam=self.width * widening,
                 max_active=MOST_ACTIVE * widening,
             )
             records = engine.segments(
-                self.network,
+                network,
                 boundary="word_transition",
                 label="token",
-                width=self.beam * LATTICE_SHARE,
-                workers=self.workers,
+                width=self.width * LATTICE_SHARE,
+                workers=workers,
             )
-            for sequence, own in zip(lost, records, strict=True):
-                found[sequence] = self._acoustic(own)
-        return found
+            found.update(zip(lost.tolist(), records, strict=True))
+            lost = lost[[not len(own.start) for own in records]]
+            if not len(lost):
+                break
+        return list(found.values())
 
-    def _acoustic(self, records: Segments) -> list[Segment]:
+    def _acoustic(self, records: Segments) -> Stretches:
         """Segments with the first pass's language weights taken out again."""
         start, stop, token, previous, score = records
-        graph = self.language.graph
-        word = self.composition.word_of_token[token]
-        target = self.composition.target_of_token[token]
+        graph = self.graph
+        word = self._composition.word_of_token[token]
+        target = self._composition.target_of_token[token]
         spoken = word < len(graph.words)
         source = np.where(previous >= 0, target[previous], graph.starts[0])
         acoustic = score - np.where(previous >= 0, score[previous], 0)
         acoustic[spoken] -= graph.log_weights(source[spoken], word[spoken], target[spoken])
-        columns = (start, stop, np.where(spoken, word, -1), target, acoustic)
-        return list(map(Segment, *(column.tolist() for column in columns)))
+        return start, stop, np.where(spoken, word, -1), target, acoustic

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dbnkit.runtime.errors import DbnkitWarning, counted, listing
 from dbnkit.runtime.workers import Workers
 from dbnkit.speech.clips import Clip, listen
-from dbnkit.speech.corpus import Corpus, Failure
+from dbnkit.speech.corpus import Failure, Utterance
 from dbnkit.speech.features import FRAME_SHIFT
 from dbnkit.speech.lexicon import Lexicon, Word
 from dbnkit.speech.phones import STATES_PER_PHONE
@@ -20,15 +20,15 @@ class Transcribed(NamedTuple):
     clips: list[Clip]
     transcripts: list[Transcript]
     failures: list[Failure]
-    unknown_words: tuple[str, ...]
 
 
-def transcribed(corpus: Corpus, lexicon: Lexicon, rate: int, workers: Workers) -> Transcribed:
-    """The clips that can hold their transcripts. Unknown words are listed before audio is read."""
-    words = {each.id: lexicon.words(each.text or "") for each in corpus.utterances}
-    unknown = _listed_unknown(words.values())
-    clips, unheard = listen(corpus.utterances, rate, workers)
-    result = Transcribed([], [], [*corpus.failures, *unheard], unknown)
+def transcribed(
+    utterances: Sequence[Utterance], lexicon: Lexicon, rate: int, workers: Workers
+) -> Transcribed:
+    """The clips that can hold their transcripts."""
+    words = {each.id: lexicon.words(each.text or "") for each in utterances}
+    clips, unheard = listen(utterances, rate, workers)
+    result = Transcribed([], [], unheard)
     for clip in clips:
         key = clip.utterance.id
         if not words[key]:
@@ -50,7 +50,9 @@ def fewest_frames(words: Sequence[Word]) -> int:
     return STATES_PER_PHONE * sum(min(len(p.phones) for p in w.pronunciations) for w in words)
 
 
-def _listed_unknown(transcripts: Iterable[Transcript]) -> tuple[str, ...]:
+def unknown_words(utterances: Iterable[Utterance], lexicon: Lexicon) -> tuple[str, ...]:
+    """The words that the lexicon lacks, commonest first. A warning lists them too."""
+    transcripts = (lexicon.words(each.text or "") for each in utterances)
     counts = Counter(word.spelling for words in transcripts for word in words if not word.entry)
     unknown = tuple(spelling for spelling, _ in counts.most_common())
     if unknown:

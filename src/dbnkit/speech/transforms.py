@@ -1,5 +1,6 @@
 """Linear maps that suit features to diagonal Gaussians: for everyone, and for one speaker."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,7 +24,10 @@ class Scatter(NamedTuple):
         found, starts = np.unique(classes[order], return_index=True)
         extended = np.ones((len(frames), frames.shape[1] + 1))
         extended[:, :-1] = frames[order]
-        return cls(found, np.stack([part.T @ part for part in np.split(extended, starts[1:])]))
+        sums = np.empty((len(found), extended.shape[1], extended.shape[1]))
+        for total, part in zip(sums, np.split(extended, starts[1:]), strict=False):
+            np.matmul(part.T, part, out=total)
+        return cls(found, sums)
 
     @property
     def counts(self) -> Floats:
@@ -60,46 +64,55 @@ def _decorrelation(shares: Floats, covariances: Floats) -> Floats:
     for _ in range(SWEEPS):
         variances = ((rotation @ covariances) * rotation).sum(axis=2)
         quadratic = np.tensordot(shares / variances.T, covariances, 1)
-        rotation = _best_rows(rotation, quadratic, np.zeros_like(rotation), sweeps=2)
+        [rotation] = _best_rows(rotation[None], quadratic[None], 0 * rotation[None], sweeps=2)
     return rotation
 
 
-def speaker_transform(
-    scatter: Scatter, shares: Floats, means: Floats, variances: Floats, prior_frames: float
+def speaker_transforms(
+    scatters: Iterable[Scatter],
+    shares: Floats,
+    means: Floats,
+    variances: Floats,
+    prior_frames: float,
 ) -> Floats:
-    """The map `[A b]` under which a speaker's frames are likeliest in their classes (fMLLR).
+    """For each speaker, the map `[A b]` that makes the frames likeliest in their classes (fMLLR).
 
     The classes' own Gaussians add `prior_frames` imaginary frames in the given `shares`, so a
     speaker who has said little is changed little.
     """
     size = means.shape[1]
     precisions = (1 / variances).T
-    quadratic = np.tensordot(precisions[:, scatter.classes], scatter.sums, 1)
-    linear = (precisions * means.T)[:, scatter.classes] @ scatter.sums[:, -1]
-
     centres = np.column_stack([means, np.ones(len(means))])
     weights = prior_frames * shares * precisions
-    quadratic += (centres.T * weights[:, None, :]) @ centres
-    quadratic[:, range(size), range(size)] += weights @ variances
-    linear += (weights * means.T) @ centres
+    prior_quadratic = (centres.T * weights[:, None, :]) @ centres
+    prior_quadratic[:, range(size), range(size)] += weights @ variances
+    prior_linear = (weights * means.T) @ centres
 
-    frames = scatter.counts.sum() + prior_frames
-    return _best_rows(np.eye(size, size + 1), quadratic / frames, linear / frames, SWEEPS)
+    quadratic, linear = [], []
+    for classes, sums in scatters:
+        frames = sums[:, -1, -1].sum() + prior_frames
+        quadratic.append((prior_quadratic + np.tensordot(precisions[:, classes], sums, 1)) / frames)
+        linear.append((prior_linear + (precisions * means.T)[:, classes] @ sums[:, -1]) / frames)
+    start = np.tile(np.eye(size, size + 1), (len(linear), 1, 1))
+    return _best_rows(start, np.array(quadratic), np.array(linear), SWEEPS)
 
 
 def _best_rows(start: Floats, quadratic: Floats, linear: Floats, sweeps: int) -> Floats:
-    """Raise `log |det A| + sum(w.k - w.G.w / 2)` by solving for one row `w` at a time (Gales)."""
-    rows, size = start.copy(), len(start)
+    """Raise `log |det A| + sum(w.k - w.G.w / 2)` by solving for one row `w` at a time (Gales).
+
+    The first axis of each argument is that of separate problems.
+    """
+    rows, size = start.copy(), start.shape[1]
     covariances = np.linalg.inv(quadratic)
-    anchors = np.einsum("ijk,ik->ij", covariances, linear)
-    inverse = np.linalg.inv(rows[:, :size])
+    anchors = (covariances @ linear[..., None]).swapaxes(2, 3)
+    inverse = np.linalg.inv(rows[..., :size])
     for _ in range(sweeps):
         for i in range(size):
-            cofactors = inverse[:, i].copy()
-            direction = covariances[i, :, :size] @ cofactors
-            a, b = direction[:size] @ cofactors, anchors[i, :size] @ cofactors
-            best = anchors[i] + direction * (np.sqrt(b * b + 4 * a) - b) / (2 * a)
-            change = (best - rows[i])[:size] @ inverse
-            inverse -= cofactors[:, None] * (change / (1 + change[i]))
-            rows[i] = best
+            cofactors = inverse[..., i : i + 1].copy()
+            direction = (covariances[:, i, :, :size] @ cofactors).swapaxes(1, 2)
+            a, b = direction[..., :size] @ cofactors, anchors[:, i, :, :size] @ cofactors
+            best = anchors[:, i] + direction * ((np.sqrt(b * b + 4 * a) - b) / (2 * a))
+            change = (best - rows[:, i : i + 1])[..., :size] @ inverse
+            inverse -= cofactors * (change / (1 + change[..., i : i + 1]))
+            rows[:, i : i + 1] = best
     return rows

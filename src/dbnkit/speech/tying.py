@@ -21,6 +21,7 @@ LEAST_FRAMES = 100
 LEAST_GAIN = 100.0
 """Nats. Neighbouring frames say much the same, so small gains arise by chance."""
 SMOOTHING_FRAMES = 20
+MOMENT_FRAMES = 2**16
 
 
 class Split(NamedTuple):
@@ -56,11 +57,11 @@ class Tying:
         return dict(gains)
 
     @property
-    def phone_of_sound(self) -> Integers:
-        phones = [root // STATES_PER_PHONE for root in range(self.roots)]
+    def root_of_sound(self) -> Integers:
+        roots = list(range(self.roots))
         for split in self.splits:
-            phones.append(phones[split.sound])
-        return np.array(phones)
+            roots.append(roots[split.sound])
+        return np.array(roots)
 
     def sounds(self, columns: Mapping[str, Array], variables: Mapping[str, Variable]) -> Integers:
         """The sound of each case, from its parents' codes."""
@@ -69,7 +70,7 @@ class Tying:
             name: {label: code for code, label in enumerate(variables[name].labels)}
             for name in self.gains
         }
-        members = _members(roots, self.roots)
+        members = members_of(roots, self.roots)
         sounds = roots.astype(np.int32)
         for new, (sound, parent, values, _) in enumerate(self.splits, self.roots):
             cases = members[sound]
@@ -86,7 +87,7 @@ def phone_states(columns: Mapping[str, Array]) -> Integers:
     return np.asarray(columns["phone"].astype(np.int64) * STATES_PER_PHONE + columns["state"])
 
 
-def _members(classes: Integers, count: int) -> list[Integers]:
+def members_of(classes: Integers, count: int) -> list[Integers]:
     order = np.argsort(classes, kind="stable")
     return np.split(order, np.cumsum(np.bincount(classes, minlength=count))[:-1])
 
@@ -102,10 +103,16 @@ def moments(frames: Array, classes: Integers, count: int) -> Floats:
     """Each class's number of frames, their sum and the sum of their squares, side by side."""
     from scipy.sparse import csc_array
 
-    steps = len(frames)
-    member = csc_array((np.ones(steps), classes, np.arange(steps + 1)), shape=(count, steps))
-    sizes = np.bincount(classes, minlength=count)
-    return np.column_stack([sizes, member @ frames, member @ np.square(frames)])
+    sums = np.zeros((count, 1 + 2 * frames.shape[1]))
+    sums[:, 0] = np.bincount(classes, minlength=count)
+    first, second = np.split(sums[:, 1:], 2, axis=1)
+    for start in range(0, len(frames), MOMENT_FRAMES):
+        block = frames[start : start + MOMENT_FRAMES].astype(np.float64)
+        rows = np.ones(len(block)), classes[start : start + len(block)], np.arange(len(block) + 1)
+        member = csc_array(rows, shape=(count, len(block)))
+        first += member @ block
+        second += member @ np.square(block, out=block)
+    return sums
 
 
 def mean_and_variance(sums: Floats, pooled: Floats) -> tuple[Floats, Floats]:
@@ -130,7 +137,7 @@ def grow_tying(
     if not asked:
         return Tying(root_count)
     answers = np.concatenate([rows[:, columns[name]] for name, rows in questions.items()])
-    members = _members(phone_states(columns), root_count)
+    members = members_of(phone_states(columns), root_count)
     splits: list[Split] = []
     waiting = list(range(root_count))
     while waiting:

@@ -12,6 +12,7 @@ from dbnkit.speech.lexicon import Pronunciation, Word
 from dbnkit.speech.phones import ANY_SPEECH, SILENCE
 
 PAUSE = Word("<sil>", "<sil>", (Pronunciation((SILENCE,)),))
+PAUSE_LOG_WEIGHT = -0.7
 ASIDE = Word("<aside>", "<aside>", (Pronunciation((ANY_SPEECH,) * 3),))
 """Speech that the transcript leaves out."""
 
@@ -69,6 +70,13 @@ class WordGraph:
     @property
     def state_count(self) -> int:
         return len(self.final)
+
+    @cached_property
+    def usual_cost(self) -> float:
+        """What starting a middling word costs, in nats. A narrower beam would hear only pauses."""
+        arcs, back_off = self.arcs, self.back_off
+        weights = arcs.log_weight[arcs.source == back_off.state] if back_off else arcs.log_weight
+        return max(0.0, -float(np.median(weights))) if len(weights) else 0.0
 
     def with_filler(self, word: Word, log_weight: float) -> Self:
         """A copy in which `word` may come, any number of times, before and after the others."""

@@ -2,11 +2,14 @@
 
 import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from dbnkit.data.table import TableSource
 from dbnkit.data.textfile import read_text
 from dbnkit.formats.ctm import write_ctm
+from dbnkit.formats.dbn import read_dbn, write_dbn
 from dbnkit.formats.grammar import read_grammar
 from dbnkit.formats.kaldi import RECORDINGS, read_kaldi
 from dbnkit.formats.manifest import AUDIO_SUFFIXES, read_files, read_folder, read_manifest
@@ -16,6 +19,7 @@ from dbnkit.network.automaton import Automaton
 from dbnkit.network.network import Network
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike, existing_file, writable_file
+from dbnkit.runtime.progress import tell
 from dbnkit.runtime.workers import Workers
 from dbnkit.speech.alignment import align_corpus
 from dbnkit.speech.corpus import Corpus
@@ -60,6 +64,7 @@ def train_speech(
     *,
     lexicon: Lexicon | PathLike | None = None,
     network: str | PathLike = NETWORK,
+    snapshot: PathLike | None = None,
     seed: int = 0,
     workers: Workers = None,
 ) -> Recogniser:
@@ -67,9 +72,11 @@ def train_speech(
 
     Without a `lexicon` the words are English. `network` is the name of a description that comes
     with dbnkit, or a `.toml` file. The result's `failures` are the utterances that were left out.
+    Each round of training is kept in the `snapshot` file, from which the same call resumes.
     """
     words = Lexicon(english=True) if lexicon is None else _as_lexicon(lexicon)
-    return train_recogniser(read_corpus(corpus), words, _description(network), seed, workers)
+    kept = None if snapshot is None else _SnapshotFile(writable_file(snapshot))
+    return train_recogniser(read_corpus(corpus), words, _description(network), seed, workers, kept)
 
 
 def decode_speech(
@@ -89,8 +96,9 @@ def decode_speech(
     """What is said in each utterance: any words, one `isolated` word, a `grammar`'s or an `lm`'s.
 
     A sentence scores its acoustic log-likelihood, plus `weight` times its log probability, less
-    `penalty` for each word. `beam` is in nats. `lexicon` adds words to the recogniser's.
-    The language model takes its context from the manifest's columns.
+    `penalty` for each word. `beam` is how many nats a path may lie behind the best, beyond what
+    starting a word costs. `lexicon` adds words to the recogniser's. The language model takes its
+    context from the manifest's columns.
     """
     if (lm is not None) + (grammar is not None) + isolated > 1:
         raise DbnkitError("Choose one of a language model, a grammar and isolated words.")
@@ -141,6 +149,24 @@ def writes_ctm(path: PathLike) -> bool:
     is_ctm = Path(path).suffix.lower() == ".ctm"
     (writable_file if is_ctm else textgrid_folder)(path)
     return is_ctm
+
+
+class _SnapshotFile(NamedTuple):
+    path: Path
+
+    def read(self, job: str) -> Mapping[str, Any] | None:
+        if not self.path.exists():
+            return None
+        saved = read_dbn(self.path)
+        if not isinstance(saved, dict) or saved.get("job") != job:
+            raise DbnkitError(
+                f"{self.path} is not a snapshot of these recordings and options. Name another file."
+            )
+        tell(f"Resuming from {self.path}.")
+        return saved
+
+    def write(self, job: str, progress: Mapping[str, Any]) -> None:
+        write_dbn({"job": job, **progress}, self.path)
 
 
 def _as_lexicon(lexicon: Lexicon | PathLike) -> Lexicon:
