@@ -29,7 +29,7 @@ pieces = st.sampled_from([*"ab \t\n\v\0\u00a0\x1cé", "abcdefg", "abcdefgh", "<u
 @given(st.lists(st.lists(pieces, max_size=12).map("".join), min_size=1, max_size=12))
 def test_tokenising_equals_splitting_the_bytes(lines):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tokens, "_BATCH_BYTES", 40)
+        patch.setattr(tokens, "_MOST_BATCH_BYTES", 40)
         patch.setattr(tokens, "_FIRST_SLOTS", 2)
         words, codes, offsets = tokens.tokenise(pl.Series(lines))
     found = [[words[code] for code in part] for part in np.split(codes, offsets[1:-1])]

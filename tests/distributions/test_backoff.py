@@ -271,6 +271,23 @@ def test_ngrams_convert_back_exactly_from_any_order(corpus):
     np.testing.assert_array_equal(log_probs(rebuilt, corpus), log_probs(model, corpus))
 
 
+@given(seed=st.integers(0, 10**6), order=st.integers(1, 4), kept=st.sampled_from([0.1, 0.7, 1]))
+def test_running_text_scores_as_its_cases_do_however_the_model_is_pruned(corpus, seed, order, kept):
+    rng, parents = np.random.default_rng(seed), [f"word[-{lag}]" for lag in range(1, order)]
+    unigrams, *longer = fitted(corpus, parents=parents).ngrams()
+    levels = [unigrams]
+    for level in longer:
+        a, b = rng.random(len(level.weights)) < kept, rng.random(len(level.grams)) < kept
+        weights = level.weights[a] * rng.choice([0, 1, 3], a.sum(), p=[0.1, 0.8, 0.1])
+        levels.append(Ngrams(level.contexts[a], weights, level.grams[b], level.probabilities[b]))
+    model = Backoff.from_ngrams(levels, parents=parents, states=range(SIZE))
+    text = make_corpus(100, seed)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dbnkit.distributions.smoothing.running._BLOCK", 300)
+        found = model.running.log_probs(text.columns["word"], text.offsets)
+    np.testing.assert_allclose(found, log_probs(model, text), atol=1e-12)
+
+
 def test_a_pruned_model_backs_off_as_arpa_does():
     """The trigram's shorter context is not listed, and the weight is above one."""
     none = np.empty((0, 2), dtype=int)
@@ -328,3 +345,4 @@ def test_damaged_arrays_are_refused_or_harmless(corpus, field, draw):
     except DbnkitError:
         return
     assert (log_probs(model, corpus) <= 0).all()
+    assert (model.running.log_probs(corpus.columns["word"], corpus.offsets) <= 0).all()

@@ -1,23 +1,25 @@
 """The loop that splits UTF-8 into words and numbers them."""
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from dbnkit.runtime.arrays import Array, Integers
-from dbnkit.runtime.kernels import inline_kernel, kernel
+from dbnkit.runtime.kernels import lean_kernel
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _BYTE, _HALF = np.uint64(8), np.uint64(32)
+_ONES = np.uint64(0x0101010101010101)
 _LINE_FEED = 10
 # The fields of a slot in the hash table. An empty slot has length zero.
 _KEY, _LENGTH, _START, _CODE = range(4)
 
 
-@inline_kernel
+@lean_kernel
 def _is_space(byte: int) -> bool:
     return byte <= 32 and (byte == 32 or 9 <= byte <= 13)
 
 
-@inline_kernel
+@lean_kernel
 def _same_word(text: Array, start: int, spellings: Array, other: int, length: int) -> bool:
     offset = 0
     while offset < length and text[start + offset] == spellings[other + offset]:
@@ -25,28 +27,47 @@ def _same_word(text: Array, start: int, spellings: Array, other: int, length: in
     return offset == length
 
 
-@kernel
+@lean_kernel
+def _word_at(text: Array, eights: Array, start: int) -> tuple[np.uint64, int]:
+    """The key and the length of the word that starts here. Most are found without a loop."""
+    eight = eights[np.uint64(start)]
+    below_33 = (eight - _ONES * np.uint64(33)) & ~eight & _ONES << np.uint64(7)
+    length = np.int64(trailing_zeros(below_33) // _BYTE)
+    if length < 8 and _is_space(text[np.uint64(start + length)]):
+        return eight & ~(~np.uint64(0) << np.uint64(8 * length)), length
+    key, length = np.uint64(0), 0
+    while not _is_space(text[np.uint64(start + length)]):
+        # Up to eight bytes are their own key; later ones are mixed in.
+        key = key << _BYTE if length < 8 else key * _MIX
+        key ^= np.uint64(text[np.uint64(start + length)])
+        length += 1
+    return key, length
+
+
+@lean_kernel
 def number_words(
-    text: Array, ends: Integers, slots: Integers, codes: Integers, stops: Integers, spellings: Array
+    text: Array,
+    eights: Array,
+    ends: Integers,
+    slots: Integers,
+    codes: Integers,
+    stops: Integers,
+    spellings: Array,
 ) -> int:
     """Code each sentence's words from 1 as they first appear, and its end as 0.
 
-    Sentence `i` ends at byte `ends[i]` of `text`, and at entry `stops[i]` of `codes`. The words go
-    into `spellings`, a line each. Gives their size in bytes, or -1 if `slots` has filled up.
+    `eights` has the eight bytes from each position of `text`. Sentence `i` ends with a space before
+    byte `ends[i]`, and at entry `stops[i]` of `codes`. The words go into `spellings`, a line each.
+    Gives their size in bytes, or -1 if `slots` has filled up.
     """
     mask = len(slots) - 1
     position = step = spelled = word_count = 0
     for sentence in range(len(ends)):
         end = ends[sentence]
         while position < end:
-            start, key = position, np.uint64(0)
-            while position < end and not _is_space(text[np.uint64(position)]):
-                # Up to eight bytes are their own key; later ones are mixed in.
-                key = key << _BYTE if position - start < 8 else key * _MIX
-                key ^= np.uint64(text[np.uint64(position)])
-                position += 1
-            length = position - start
-            position += position < end
+            start = position
+            key, length = _word_at(text, eights, start)
+            position += length + 1
             if not length:
                 continue
             slot = np.int64(((key ^ (key >> _HALF)) * _MIX) >> _HALF) & mask

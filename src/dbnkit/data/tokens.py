@@ -9,9 +9,9 @@ import polars as pl
 from dbnkit.data.labels import look_up
 from dbnkit.data.variable import SENTENCE_END, UNKNOWN_WORD
 from dbnkit.runtime.arrays import Integers
-from dbnkit.runtime.workers import parallel_map
+from dbnkit.runtime.workers import parallel_map, worker_count
 
-_BATCH_BYTES = 2**23
+_LEAST_BATCH_BYTES, _MOST_BATCH_BYTES = 2**19, 2**23
 _FIRST_SLOTS = 2**17
 
 
@@ -27,7 +27,8 @@ def tokenise(sentences: pl.Series) -> Tokens:
     """Number the words as they first appear, after the unknown word and the sentence end."""
     sentences = sentences.fill_null("")
     ends = np.cumsum(sentences.str.len_bytes().to_numpy(), dtype=np.int64)
-    cuts = np.searchsorted(ends, np.arange(_BATCH_BYTES, ends[-1], _BATCH_BYTES))
+    size = np.clip(ends[-1] // worker_count(None) + 1, _LEAST_BATCH_BYTES, _MOST_BATCH_BYTES)
+    cuts = np.searchsorted(ends, np.arange(size, ends[-1], size))
     bounds = sorted({0, *cuts.tolist(), len(sentences)})
     batches = [sentences[first:stop] for first, stop in pairwise(bounds)]
     position = {UNKNOWN_WORD: 0, SENTENCE_END: 1}
@@ -45,15 +46,17 @@ def tokenise(sentences: pl.Series) -> Tokens:
 def _tokenise_batch(sentences: pl.Series) -> Tokens:
     from dbnkit.data.token_kernel import number_words  # Tables without text never load Numba.
 
-    text = np.frombuffer(sentences.str.join("").cast(pl.Binary).item(), dtype=np.uint8)
-    ends = np.cumsum(sentences.str.len_bytes().to_numpy(), dtype=np.int64)
+    padded = pl.concat([sentences, pl.Series([" " * 8])], rechunk=False)
+    text = np.frombuffer(padded.str.join(" ").cast(pl.Binary).item(), dtype=np.uint8)
+    eights = np.ndarray(len(text) - 7, "<u8", text, strides=(1,))
+    ends = np.cumsum(sentences.str.len_bytes().to_numpy() + 1, dtype=np.int64)
     codes = np.empty(len(text) // 2 + 2 * len(ends), dtype=np.int32)
     offsets = np.zeros(len(ends) + 1, dtype=np.int64)
     spellings = np.empty(len(text) + len(ends), dtype=np.uint8)
     slot_count = min(_FIRST_SLOTS, 4 << len(text).bit_length())
     while True:
         slots = np.zeros((slot_count, 4), dtype=np.int64)
-        size = number_words(text, ends, slots, codes, offsets[1:], spellings)
+        size = number_words(text, eights, ends, slots, codes, offsets[1:], spellings)
         if size >= 0:
             words = spellings[:size].tobytes().decode().split("\n")[:-1]
             return Tokens([SENTENCE_END, *words], codes[: offsets[-1]], offsets)

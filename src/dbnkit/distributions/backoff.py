@@ -1,7 +1,7 @@
 """The back-off distribution, for families too large for a table."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar, NoReturn, Self, get_args
 
 import attrs
@@ -18,6 +18,7 @@ from dbnkit.distributions.smoothing.gate import Gate
 from dbnkit.distributions.smoothing.listing import Ngrams, list_ngrams, trie_from_ngrams
 from dbnkit.distributions.smoothing.path import BackoffPath, FittedPath, as_paths
 from dbnkit.distributions.smoothing.rehearsal import Rehearsal
+from dbnkit.distributions.smoothing.running import RunningNgram
 from dbnkit.distributions.smoothing.training import Component, Training, case_column, needed_nodes
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError, listing, unknown_name
@@ -93,10 +94,12 @@ class Backoff(Discrete):
 
     def ngrams(self) -> list[Ngrams]:
         """The n-grams of a plain model, from the shortest to the longest."""
-        path = self._fitted[0]
-        if not self.plain or not isinstance(path, FittedPath):
-            raise DbnkitError("Only a single back-off path can be listed as n-grams.")
-        return list_ngrams(path.trie, len(path.parents))
+        return list_ngrams(self._only_path.trie, len(self.parents))
+
+    @cached_property
+    def running(self) -> RunningNgram:
+        """A plain n-gram of the variable's own past, in the form that scores a text fastest."""
+        return RunningNgram.of(self._only_path.trie, len(self.parents) + 1, len(self.states))
 
     def check(self, variable: Variable, parents: Sequence[Variable]) -> None:
         if continuous := [parent.name for parent in parents if not parent.discrete]:
@@ -206,6 +209,13 @@ class Backoff(Discrete):
         if self.blank:
             raise DbnkitError("A back-off distribution has no counts yet. Fit it to data first.")
         return self.components
+
+    @property
+    def _only_path(self) -> FittedPath:
+        path = self._fitted[0]
+        if not self.plain or not isinstance(path, FittedPath):
+            raise DbnkitError("Only a single back-off path can be listed as n-grams.")
+        return path
 
     def _check_paths(self) -> None:
         for path in self.paths:

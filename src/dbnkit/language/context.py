@@ -8,13 +8,14 @@ import numpy as np
 
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
-from dbnkit.data.variable import MISSING
+from dbnkit.data.variable import MISSING, WORD
+from dbnkit.distributions.backoff import Backoff
 from dbnkit.language.corpus import conform_text
 from dbnkit.language.hypotheses import BEAM, sums_factors_exactly
 from dbnkit.language.mixing import mix
 from dbnkit.language.passage import Passage
 from dbnkit.language.prior import combinations, distinct_rows
-from dbnkit.language.word_model import MOST_COMBINATIONS, WordModel
+from dbnkit.language.word_model import MOST_COMBINATIONS, WordModel, is_plain_ngram
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats, Integers, Mask
 from dbnkit.runtime.errors import DbnkitError, listing
@@ -35,6 +36,8 @@ def word_log_probs(network: Network, data: DataSource, workers: Workers = None) 
 
 def text_log_probs(model: WordModel, data: Dataset, workers: Workers) -> Floats:
     """`word_log_probs` of a text that already has the model's codes."""
+    if isinstance(word := model.network[WORD], Backoff) and is_plain_ngram(model.network):
+        return word.running.log_probs(data.columns[WORD], data.offsets, workers)
     unknown = [name for name in model.contexts if lacks(model, data, name)]
     report_unknowns(model, unknown, [name for name in model.factors if lacks(model, data, name)])
     if not unknown:
