@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dbnkit.counting.ngrams import Parent
 from dbnkit.data.cases import Cases
 from dbnkit.data.conform import conform
 from dbnkit.data.dataset import Dataset
@@ -124,7 +125,7 @@ def test_smoothing_follows_the_textbook(seed, count, depth, spread, smoothing):
         (tuple(row[: [*row, MISSING].index(MISSING)]), value)
         for row, value in zip(columns.T.tolist(), values.tolist(), strict=True)
     ]
-    trie = smooth(values, list(columns), 26, smoothing).trie
+    trie = smooth(values, list(map(Parent, columns)), 26, smoothing).trie
     for context in [*columns.T[:3], rng.choice([*codes, UNSEEN], depth)]:
         nodes = trie.locate(np.repeat(context[:, None], 26, axis=1).astype(np.int32))
         found = trie.chances(nodes, np.arange(26, dtype=np.int32))[-1]

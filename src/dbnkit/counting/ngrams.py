@@ -21,6 +21,12 @@ _MOST_ENTRIES = 2**31 - 1
 _SLAB, _MOST_SLABS = 750_000, 32
 
 
+class Parent(NamedTuple):
+    codes: Array
+    last_if_start: bool = False
+    """Whether a context ends after this parent where it is START."""
+
+
 class ContextCounts(NamedTuple):
     """The contexts that occur, as nodes level by level from the empty one, and their values."""
 
@@ -54,17 +60,22 @@ class _Field(NamedTuple):
 
 
 def count_contexts(
-    values: Array, columns: Sequence[Array], size: int, *, continuations: bool, workers: Workers = 1
+    values: Array,
+    parents: Sequence[Parent],
+    size: int,
+    *,
+    continuations: bool,
+    workers: Workers = 1,
 ) -> ContextCounts:
-    """The counts given no column, the first, the first two and so on.
+    """The counts given no parent, the first, the first two and so on.
 
     A case's context ends before its first MISSING or UNSEEN parent. With `continuations`, a
     count is the number of longer contexts that hold the value, plus the cases that end there.
     """
     # A bytearray grows in place, and its memory goes back to the system when it is emptied.
-    piles = [[bytearray() for _ in columns] for _ in _Level._fields]
+    piles = [[bytearray() for _ in parents] for _ in _Level._fields]
     root = np.zeros(size, dtype=np.int64)
-    task, slabs = partial(_count_slab, values, columns, size, continuations), _slabs(columns)
+    task, slabs = partial(_count_slab, values, parents, size, continuations), _slabs(parents)
     for counts, levels in parallel_map(task, slabs, workers if len(slabs) > 1 else 1):
         root += counts
         for depth, level in enumerate(levels):
@@ -96,31 +107,33 @@ def _joined(start: Array | list[int], piles: list[bytearray], dtype: type) -> Ar
     return np.concatenate(parts, dtype=dtype)
 
 
-def _slabs(columns: Sequence[Array]) -> Sequence[tuple[int, int] | None]:
+def _slabs(parents: Sequence[Parent]) -> Sequence[tuple[int, int] | None]:
     """Ranges of the first parent's codes with about as many cases each; None takes them all."""
-    count = min(len(columns[0]) // _SLAB, _MOST_SLABS) if len(columns) else 0
+    count = min(len(parents[0].codes) // _SLAB, _MOST_SLABS) if parents else 0
     if count < 2:
         return [None]
-    sample = np.sort(columns[0][:: 1 + len(columns[0]) // 100_000])
+    first = parents[0].codes
+    sample = np.sort(first[:: 1 + len(first) // 100_000])
     cuts = sample[np.arange(1, count) * len(sample) // count].tolist()
-    edges = sorted({int(columns[0].min()) - 1, *cuts, int(columns[0].max())})
+    edges = sorted({int(first.min()) - 1, *cuts, int(first.max())})
     return [(before + 1, last) for before, last in pairwise(edges)]
 
 
 def _count_slab(
     values: Array,
-    columns: Sequence[Array],
+    parents: Sequence[Parent],
     size: int,
     continuations: bool,
     slab: tuple[int, int] | None,
 ) -> tuple[Integers, list[_Level]]:
     """The counts of the empty context, and the levels above it."""
     if slab is not None:
-        cases = np.flatnonzero((columns[0] >= slab[0]) & (columns[0] <= slab[1]))
-        values, columns = values.take(cases), [column.take(cases) for column in columns]
+        cases = np.flatnonzero((parents[0].codes >= slab[0]) & (parents[0].codes <= slab[1]))
+        values = values.take(cases)
+        parents = [parent._replace(codes=parent.codes.take(cases)) for parent in parents]
         del cases
     value_bits = size.bit_length()
-    keys, fields = _pack(columns, len(values), _KEY_BITS - value_bits)
+    keys, fields = _pack(parents, len(values), _KEY_BITS - value_bits)
     keys <<= value_bits
     keys |= values
     levels: list[_Level] = []
@@ -142,12 +155,12 @@ def _count_slab(
     return np.bincount(keys, minlength=size), levels
 
 
-def _pack(columns: Sequence[Array], count: int, room: int) -> tuple[Integers, list[_Field]]:
+def _pack(parents: Sequence[Parent], count: int, room: int) -> tuple[Integers, list[_Field]]:
     """Each case's context in `room` bits. Where those run out, the parents so far are numbered."""
     keys: Integers = np.zeros(count, dtype=np.int64)
     known = np.ones(count, dtype=bool)
     fields, used = [], 0
-    for column in columns:
+    for column, last_if_start in parents:
         bits, prefixes = (int(column.max(initial=0)) + _RAISE).bit_length(), None
         if used + bits > room:
             prefixes, keys = np.unique(keys, return_inverse=True)
@@ -155,6 +168,8 @@ def _pack(columns: Sequence[Array], count: int, room: int) -> tuple[Integers, li
         known &= (column >= 0) | (column == START)
         raised = np.add(column, _RAISE, dtype=np.int32)
         raised *= known
+        if last_if_start:
+            known &= column != START
         keys <<= bits
         keys |= raised
         fields.append(_Field(bits, prefixes))

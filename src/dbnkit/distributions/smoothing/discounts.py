@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dbnkit.counting.ngrams import count_contexts
+from dbnkit.counting.ngrams import Parent, count_contexts
 from dbnkit.distributions.smoothing.trie import Trie
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.kernels import lean_kernel
@@ -28,20 +28,20 @@ class Smoothed(NamedTuple):
 
 def smooth(
     values: Array,
-    columns: Sequence[Array],
+    parents: Sequence[Parent],
     size: int,
     smoothing: Smoothing,
     *,
     gated: bool = False,
     workers: Workers = 1,
 ) -> Smoothed:
-    """The distribution of `values` given `columns`, of which the last is dropped first.
+    """The distribution of `values` given `parents`, of which the last is dropped first.
 
     A trie that is to be `gated` keeps the amount of evidence of each context.
     """
     kneser_ney = smoothing == "kneser-ney"
     levels, children, labels, entries, listed, amounts = count_contexts(
-        values, columns, size, continuations=kneser_ney, workers=workers
+        values, parents, size, continuations=kneser_ney, workers=workers
     )
     weights, totals = np.empty(len(labels)), np.empty(len(labels) * gated, dtype=np.float32)
     below, fell_back, log_likelihood = np.full(size, 1 / size), False, 0.0

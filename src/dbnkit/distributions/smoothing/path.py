@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from dbnkit.data.variable import START, UNSEEN
+from dbnkit.counting.ngrams import Parent
+from dbnkit.data.variable import START
 from dbnkit.distributions.smoothing.component import Contexts
 from dbnkit.distributions.smoothing.discounts import Smoothed
 from dbnkit.distributions.smoothing.trie import Trie, are_amounts, as_codes, as_numbers
@@ -147,10 +148,12 @@ def fit_path(
     child: Array,
     columns: Mapping[Node, Array],
     size: int,
-    smooth: Callable[[Array, Sequence[Array], int], Smoothed],
+    smooth: Callable[[Array, Sequence[Parent], int], Smoothed],
 ) -> FittedPath:
     """Count a path. `columns` holds its parents, and the variable that it goes through."""
-    parents = _without_repeated_starts(path.parents, [columns[node] for node in path.parents])
+    parents = list(
+        map(Parent, map(columns.__getitem__, path.parents), _last_if_start(path.parents))
+    )
     if path.through is None:
         trie, fell_back, log_likelihood = smooth(child, parents, size)
         return FittedPath(path.parents, trie, fell_back=fell_back, log_likelihood=log_likelihood)
@@ -177,14 +180,12 @@ def usual_labels(child: Array, column: Array, size: int) -> Integers:
     return usual
 
 
-def _without_repeated_starts(nodes: Sequence[Node], columns: list[Array]) -> list[Array]:
-    """End a context where all the rest of it lies before the sequence's start.
+def _last_if_start(nodes: Sequence[Node]) -> list[bool]:
+    """The parents that end a context if they lie before the sequence's start, as the rest then do.
 
-    Those parents say nothing more, and Kneser-Ney would count them as a single continuation.
+    Those say nothing more, and Kneser-Ney would count them as a single continuation.
     """
-    for position in range(1, len(nodes)):
-        last = nodes[position - 1]
-        if last.lag and all(node.lag >= last.lag for node in nodes[position:]):
-            began = columns[position - 1] == START
-            columns[position] = np.where(began, UNSEEN, columns[position])
-    return columns
+    return [
+        node.lag > 0 and all(later.lag >= node.lag for later in nodes[position:])
+        for position, node in enumerate(nodes)
+    ]
