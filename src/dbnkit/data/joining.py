@@ -31,7 +31,10 @@ def joined(parts: Sequence[Dataset], source: str, *, renumber_rows: bool) -> Dat
         times=arrays("times"),
         rows=_rows(parts) if renumber_rows else None,
         source=source,
-        blanks={name: np.concatenate([_blanks(part, name) for part in parts]) for name in blanks},
+        blanks={
+            name: np.concatenate([_blanks(part, name) for part in parts])
+            for name in blanks & first.variables.keys()
+        },
     )
 
 
@@ -53,5 +56,8 @@ def _rows(parts: Sequence[Dataset]) -> Integers | None:
 
 
 def _blanks(part: Dataset, name: str) -> Mask:
-    known = part.blanks.get(name) if isinstance(part, WrittenDataset) else None
-    return np.zeros(part.step_count, dtype=np.bool_) if known is None else known
+    """In the column's shape, though it may have been read as labels at first."""
+    blanks = np.zeros((part.step_count, *part.columns[name].shape[1:]), dtype=np.bool_)
+    if isinstance(part, WrittenDataset) and name in part.blanks:
+        blanks[part.blanks[name]] = True
+    return blanks

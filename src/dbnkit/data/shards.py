@@ -44,7 +44,7 @@ class Extent(NamedTuple):
         )
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.define(eq=False, repr=False)
 class Shards:
     """Datasets with the same variables, each of whole sequences and groups, held by workers.
 
@@ -58,8 +58,8 @@ class Shards:
     layout: Layout
     source: str
     origin: Dataset | None = None
-    """The Dataset that they were cut from, if this machine has it."""
-    _brought: list[Dataset] = attrs.field(factory=list, init=False)
+    """All of them as one Dataset, if this machine has it."""
+    _excused: set[str] = attrs.field(factory=set)
 
     def __repr__(self) -> str:
         return (
@@ -137,23 +137,27 @@ class Shards:
 
     def whole(self, job: str = "This") -> Dataset:
         """Everything, on this machine, for a job that cannot run on shards. The user is told."""
-        if not self._brought:
-            self._brought.append(self._bring(f"{job} cannot run on shards"))
-        return self._brought[0]
-
-    def _bring(self, reason: str) -> Dataset:
-        if self.origin is not None:
+        reason = f"{job} cannot run on shards"
+        if self.origin is None:
+            self.origin = self._brought(reason)
+        elif job not in self._excused:
             tell(f"{reason}, so it runs on this machine.")
-            return self.origin
-        size = f"{self.byte_count / 1e6:,.1f} MB"
+        self._excused.add(job)
+        return self.origin
+
+    def _brought(self, reason: str) -> Dataset:
         if self.byte_count > _memory() / 2:
             raise DbnkitError(
-                f"{reason}, and the {size} of {self.source} are more than half of this machine's "
-                "memory. Use fewer shards or columns."
+                f"{reason}, and the {self.byte_count / 1e9:,.1f} GB of {self.source} are more than "
+                "half of this machine's memory. Use fewer shards or columns."
             )
-        message = f"{reason}, so they are brought to this machine."
-        warnings.warn(message, DbnkitWarning, stacklevel=2)
-        return joined(list(self.parts.map(itself)), self.source, renumber_rows=True)
+        warnings.warn(
+            f"{reason}, so they are brought to this machine.", DbnkitWarning, stacklevel=2
+        )
+        return self._joined()
+
+    def _joined(self) -> Dataset:
+        return self.origin or joined(list(self.parts.map(itself)), self.source, renumber_rows=True)
 
     @property
     def byte_count(self) -> int:
@@ -188,6 +192,11 @@ def sequence_names(data: Data, sequences: Integers) -> tuple[str, ...]:
     if isinstance(data, Shards) and len(sequences):
         data, sequences = data.select([]).take(sequences), np.arange(len(sequences))
     return tuple(map(data.sequence_name, sequences.tolist())) if isinstance(data, Dataset) else ()
+
+
+def identifiers(data: Data) -> Dataset:
+    """What tells the steps apart, without any variable, on this machine."""
+    return data.select([])._joined() if isinstance(data, Shards) else data.select([])
 
 
 def gathered(data: Data, job: str = "This") -> Dataset:

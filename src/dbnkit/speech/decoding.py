@@ -1,11 +1,15 @@
 """Recognition: a search for the plausible words, and then the best sentences among them."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import islice
+
+import attrs
 
 from dbnkit.language.word_error import WordError, word_error
 from dbnkit.runtime.progress import stage
-from dbnkit.runtime.workers import Workers, pooled
+from dbnkit.runtime.spread import spread
+from dbnkit.runtime.workers import Workers, is_cluster, pooled
 from dbnkit.speech.corpus import Corpus, Failure, Utterance
 from dbnkit.speech.languages import Grammar, LanguageModel
 from dbnkit.speech.lattice import Lattice, Segment, Sentence
@@ -52,11 +56,19 @@ def _searched(
     search: Search, work: Sequence[Sequence[Readings]], workers: Workers
 ) -> dict[str, list[Stretches] | Failure]:
     found: dict[str, list[Stretches] | Failure] = {}
-    with pooled(workers) as pool, stage("Decoding", sum(map(len, work))) as advance:
-        for portion in work:
-            found |= search.run(portion, pool)
-            advance(len(portion))
+    # A cluster's workers take a portion each, and threads share one.
+    across, within = (workers, 1) if is_cluster(workers) else (1, workers)
+    if is_cluster(workers):
+        work = [[list(map(_from_anywhere, own)) for own in portion] for portion in work]
+    with pooled(within) as pool, stage("Decoding", sum(map(len, work))) as advance:
+        for outcomes in spread(work, across).map(partial(search.run, workers=pool)):
+            found |= outcomes
+            advance(len(outcomes))
     return found
+
+
+def _from_anywhere(utterance: Utterance) -> Utterance:
+    return attrs.evolve(utterance, audio=utterance.audio.absolute())
 
 
 def _best(

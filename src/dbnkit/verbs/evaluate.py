@@ -15,7 +15,7 @@ from dbnkit.data.sharding import conform_data
 from dbnkit.data.shards import (
     Data,
     first_sequences,
-    gathered,
+    identifiers,
     parts_of,
     sequence_names,
     workers_within,
@@ -57,8 +57,7 @@ class Evaluation:
     @cached_property
     def steps(self) -> pl.DataFrame:
         """A row for each step, in the order of the input."""
-        keys = gathered(self.data.select([]), "Listing the steps")
-        return step_frame(keys, [pl.Series("log_prob", self.log_probs)])
+        return step_frame(identifiers(self.data), [pl.Series("log_prob", self.log_probs)])
 
 
 def evaluate(
