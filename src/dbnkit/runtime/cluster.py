@@ -210,14 +210,18 @@ def _answers(homes: Homes, asked: Sequence[_Bundle]) -> list[remote.Kept] | None
     client = homes.client
     gathering = client.gather([bundle.future for bundle in asked], asynchronous=True)
     fetching = asyncio.run_coroutine_threadsafe(gathering, client.loop.asyncio_loop)
+    abandoned = asked
     try:
         while wait([fetching], POLL_SECONDS).not_done:
             homes.settle()
-            if any(bundle.home not in homes.threads for bundle in asked):
+            if lost := [bundle for bundle in asked if bundle.home not in homes.threads]:
+                abandoned = lost
                 return None
         return list(fetching.result())
     finally:
-        fetching.cancel()
+        # This ends the gathering quietly. Cancelling it would have Dask log a traceback.
+        for bundle in abandoned:
+            bundle.future.release()
 
 
 @contextmanager
