@@ -4,7 +4,10 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.variable import START
 from dbnkit.distributions.smoothing.adapted import AdaptedPath
 from dbnkit.distributions.smoothing.cache import CACHE_NODE, Cache
 from dbnkit.distributions.smoothing.discounts import Smoothing, smooth
@@ -50,7 +53,9 @@ def needed_nodes(paths: Iterable[BackoffPath]) -> list[Node]:
 
 
 def case_column(data: Dataset, child: str, node: Node) -> Array:
-    """The node's value beside each entry of the child's column."""
-    if not data.variable(node.name).discrete:
+    """The node's value beside each entry of the child's column, in as few bytes as hold it."""
+    variable = data.variable(node.name)
+    if not variable.discrete:
         raise DbnkitError(f"'{child}' backs off, so it cannot depend on the continuous '{node}'.")
-    return data.columns[node.name] if data.variable(child).static else data.aligned(node)
+    column = data.columns[node.name] if data.variable(child).static else data.aligned(node)
+    return column.astype(np.min_scalar_type(min(START, -variable.size)), copy=False)
