@@ -93,3 +93,45 @@ def test_auto_finds_a_parent_of_many_states_where_bic_cannot():
     data = dbnkit.Dataset.from_arrays(arrays, np.ones(6000, int))
     assert dbnkit.learn_structure(data, score="bic").arcs == []
     assert [set(arc) for arc in dbnkit.learn(data).arcs] == [{"town", "shop"}]
+
+
+def test_a_few_wanted_neighbours_among_many_equal_families_scored_one_by_one():
+    rng = np.random.default_rng(0)
+    arrays = {f"v{i}": rng.integers(2 + i % 5, size=300) for i in range(150)}
+    data, parents = dbnkit.Dataset.from_arrays(arrays), (7, 140)
+    together, singly = (make_score("bde", Columns(data)) for _ in range(2))
+    wanted = np.arange(150) % 7 == 0
+    expected = [singly(33, toggled(parents, node)) for node in range(0, 150, 7)]
+    assert together.neighbours(33, parents, wanted)[wanted] == pytest.approx(expected, rel=1e-10)
+
+
+def test_heavy_tails_make_no_arcs_but_a_real_change_of_spread_does():
+    rng = np.random.default_rng(0)
+    arrays = {f"label{i}": rng.integers(4, size=2000) for i in range(4)}
+    arrays |= {f"income{i}": rng.lognormal(size=2000) for i in range(3)}
+    arrays["error"] = rng.normal(size=2000) * (1 + arrays["label0"])
+    data = dbnkit.Dataset.from_arrays(arrays, np.ones(2000, int))
+    assert dbnkit.learn_structure(data).arcs == [("label0", "error")]
+    assert len(dbnkit.learn_structure(data, score="bic").arcs) > 3
+
+
+def test_a_state_seen_once_does_not_get_a_collapsed_gaussian():
+    rng = np.random.default_rng(0)
+    kind = np.append(rng.integers(2, size=200), 2)
+    arrays = {"kind": kind, "x": 5 * kind + rng.normal(size=201)}
+    network = dbnkit.learn(dbnkit.Dataset.from_arrays(arrays, np.ones(201, int)))
+    assert network.arcs == [("kind", "x")]
+    assert network["x"].variance.ravel() == pytest.approx([1, 1, 0.5], abs=0.3)
+
+
+@pytest.mark.parametrize("in_groups", [False, True])
+def test_a_static_column_is_no_parent_for_merely_telling_sequences_apart(in_groups):
+    rng = np.random.default_rng(1)
+    units = np.arange(60) // 2 if in_groups else np.arange(30)
+    static = {name: rng.integers(3, size=30)[units] for name in ("dose", "ward", "shift", "eyes")}
+    level = np.repeat(rng.normal(size=30)[units] / 2 + static["dose"], 200)
+    arrays = {"pulse": level + rng.normal(size=len(level))}
+    data = dbnkit.Dataset.from_arrays(arrays, [200] * len(units), static=static)
+    data = attrs.evolve(data, groups=units if in_groups else None)
+    assert dbnkit.learn_structure(data, lags=0).parents["pulse"] == (("dose", 0),)
+    assert len(dbnkit.learn_structure(data, lags=0, score="bic").parents["pulse"]) > 1

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 import dbnkit
 from dbnkit.counting.columns import Columns
 from dbnkit.scores.registry import make_score
+from dbnkit.search import shortlists
 from dbnkit.search.base import Clock, new_run, run_search
+from dbnkit.search.moves import Walk
 from dbnkit.search.problem import Problem, ancestors
 from dbnkit.search.registry import make_search
 from dbnkit.structure.candidates import toggled
@@ -145,3 +147,26 @@ def test_a_damaged_snapshot_is_refused_and_left_alone(tmp_path_factory, place, j
     with pytest.raises(dbnkit.DbnkitError, match="damaged"):
         dbnkit.learn_structure(data, search="hc", snapshot=path)
     assert path.read_bytes() == damaged
+
+
+def test_shortlists_lose_little_and_leave_no_better_move(monkeypatch):
+    whole = solve("auto", random_problem(0, 40)).trace[-1].best_score
+    for name, value in (("MANY_NODES", 10), ("BEST_ALONE", 6), ("BEST_BESIDE", 2)):
+        monkeypatch.setattr(shortlists, name, value)
+    problem = random_problem(0, 40)
+    run = solve("auto", problem)
+    assert acyclic(run.best)
+    assert run.trace[-1].best_score == pytest.approx(whole, rel=2e-3)
+    assert Walk(problem, run.best).best_move().gain <= problem.tolerance
+
+
+@given(seeds)
+def test_a_walk_offers_the_move_that_a_fresh_one_would(seed):
+    problem = random_problem(seed, 6, lags=1)
+    walk, recent = Walk(problem, problem.start), []
+    for _ in range(25):
+        for barred in ((), recent[-4:]):
+            move = walk.best_move(barred)
+            assert move == Walk(problem, walk.graph).best_move(barred)
+        walk.make(move)
+        recent.append(move)

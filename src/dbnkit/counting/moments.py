@@ -1,13 +1,13 @@
 """Sums of products of the continuous columns, for each configuration of some discrete ones."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from dbnkit.counting.columns import Columns
 from dbnkit.counting.counts import joint_keys
-from dbnkit.runtime.arrays import Floats, Integers
+from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.kernels import kernel
 from dbnkit.structure.candidates import Level, Parents
 
@@ -74,6 +74,21 @@ class Moments:
         sums = self._split[discrete][1][slots[left, right]]
         return np.ascontiguousarray(sums.transpose(0, 3, 1, 2))
 
+    def extended_products(self, discrete: Parents, rows: Integers, added: Parents) -> Floats:
+        """As `products` of one list of rows, for each of some nodes of one size added in turn."""
+        sizes, column = self.columns.sizes, partial(self.columns.column, level=self.level)
+        keys = np.zeros(self.cases, np.int64)
+        if discrete:
+            keys = joint_keys(list(map(column, discrete)), [sizes[node] for node in discrete])
+        left, right = np.triu_indices(len(rows))
+        configurations = math.prod(sizes[node] for node in (*discrete, added[0]))
+        sums = np.zeros((len(added), configurations, len(left)))
+        codes = np.array([column(node) for node in added], dtype=np.int8)
+        _sum_extensions(self.values, keys * sizes[added[0]], codes, rows[left], rows[right], sums)
+        slots = np.empty((len(rows), len(rows)), np.int64)
+        slots[left, right] = slots[right, left] = range(len(left))
+        return sums.take(slots, axis=2)
+
     def _add_sums(self, discrete: Parents, left: Integers, right: Integers) -> None:
         (slots, known), (_, sums) = self._split[discrete], self._sums(discrete, left, right)
         slots[left, right] = slots[right, left] = len(known) + np.arange(len(sums))
@@ -120,6 +135,25 @@ def _sum_products(
             block, into = keys[start:stop], sums[pair]
             for case in range(len(block)):
                 into[np.uint64(block[case])] += one[case] * other[case]
+
+
+@kernel
+def _sum_extensions(
+    values: Floats, keys: Integers, codes: Array, left: Integers, right: Integers, sums: Floats
+) -> None:
+    products = np.empty((256, len(left)))
+    for start in range(0, len(keys), len(products)):
+        count = min(len(products), len(keys) - start)
+        for pair in range(len(left)):
+            one, other = values[left[pair], start:], values[right[pair], start:]
+            for case in range(count):
+                products[case, pair] = one[case] * other[case]
+        for node in range(len(codes)):
+            into, states, block = sums[node], codes[node, start:], keys[start:]
+            for case in range(count):
+                cell = np.uint64(block[case] + states[case])
+                for pair in range(len(left)):
+                    into[cell, pair] += products[case, pair]
 
 
 @kernel

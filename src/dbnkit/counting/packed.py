@@ -1,12 +1,13 @@
 """The cases packed into bits, from which all one-parent extensions of a family are counted."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from dbnkit.counting.columns import Columns
 from dbnkit.counting.kernels import BLOCK, WORD_BITS, commonest_cell, fill_skipped, pack, tally
-from dbnkit.runtime.arrays import Integers
+from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.workers import parallel_map, worker_count
 from dbnkit.structure.candidates import Level
 
@@ -14,6 +15,14 @@ MAX_PACKED_STATES = 48
 MAX_ENTRIES = 2**22  # Of a table of extensions. Larger families are counted one by one.
 MERGE_FROM = 50_000  # Cases, below which merging the repeated ones does not pay.
 SHARE_FROM = 2**19  # Words of bits, below which handing work to threads does not pay.
+_CACHED_WORDS = 2**25
+
+
+class _Bits(NamedTuple):
+    """Some nodes' bits in every case, and their sums, followed by the number of cases."""
+
+    words: Array
+    totals: Integers
 
 
 class Packed:
@@ -31,7 +40,7 @@ class Packed:
         )
         self.rows = {node: row for row, node in enumerate(self.nodes.tolist())}
         self.sizes = np.array([columns.sizes[node] for node in self.rows], dtype=np.int64)
-        self.slots = _slots(self.sizes.tolist())
+        self.slots = first_bits(self.sizes.tolist())
         self._load(columns, level)
 
     def _load(self, columns: Columns, level: Level) -> None:
@@ -39,12 +48,12 @@ class Packed:
         self.codes = np.empty((len(self.rows), count), dtype=np.int8)
         for node, row in self.rows.items():
             self.codes[row] = columns.build_column(node, level)
-        self.bits = np.zeros((self.slots.max(initial=0) // WORD_BITS + 1, count), dtype=np.uint64)
-        pack(self.codes, self.slots, self.bits)
+        self.bits = _packed(self.codes, self.slots)
+        self._narrowed: dict[bytes, _Bits] = {}
         self.blocks = _blocks([(count, 1)])
         if count >= MERGE_FROM:
             self._merge_repeats()
-        self.totals = tally(self.codes, self.bits, self.nodes[:0], self.sizes, -1, self.blocks)[0]
+        self.totals = self._totals(self.bits)
 
     def members(self, family: tuple[int, ...]) -> Integers | None:
         """The family's rows of `codes`, or None if it is too large to be counted here."""
@@ -56,12 +65,17 @@ class Packed:
             rows.append(self.rows[node])
         return np.array(rows, dtype=np.int64) if entries <= MAX_ENTRIES else None
 
-    def count(self, members: Integers, *, extended: bool) -> Integers:
+    def count(
+        self, members: Integers, *, extended: bool, among: Integers | None = None
+    ) -> Integers:
         """A row for each cell of the family, ending with its count.
 
         If `extended`, column `slots[row] + state - 1` counts its cases that have a node's state.
+        With `among`, only those rows are counted, at the `first_bits` of their own sizes.
         """
         bits, totals = (self.bits, self.totals) if extended else (self.bits[:0], self.totals[-1:])
+        if among is not None:
+            bits, totals = self._bits_among(among)
         skipped = commonest_cell(self.codes, members, self.sizes)
         if self.workers == 1 or bits.size < SHARE_FROM:
             table = tally(self.codes, bits, members, self.sizes, skipped, self.blocks)
@@ -72,6 +86,17 @@ class Packed:
             table = np.asarray(sum(parallel_map(task, shares, self.workers)))
         fill_skipped(table, skipped, totals)
         return table
+
+    def _bits_among(self, rows: Integers) -> _Bits:
+        if (key := rows.tobytes()) not in self._narrowed:
+            words = _packed(self.codes[rows], first_bits(self.sizes[rows].tolist()))
+            if len(self._narrowed) * words.size > _CACHED_WORDS:
+                self._narrowed.popitem()
+            self._narrowed[key] = _Bits(words, self._totals(words))
+        return self._narrowed[key]
+
+    def _totals(self, bits: Array) -> Integers:
+        return np.asarray(tally(self.codes, bits, self.nodes[:0], self.sizes, -1, self.blocks)[0])
 
     def _merge_repeats(self) -> None:
         """Keep a case that occurs five times once with the weight 4 and once with the weight 1."""
@@ -104,7 +129,13 @@ class Packed:
         self.blocks = _blocks(list(zip(map(len, layers), weights, strict=True)))
 
 
-def _slots(sizes: list[int]) -> Integers:
+def _packed(codes: Array, slots: Integers) -> Array:
+    bits = np.zeros((slots.max(initial=0) // WORD_BITS + 1, codes.shape[1]), dtype=np.uint64)
+    pack(codes, slots, bits)
+    return bits
+
+
+def first_bits(sizes: list[int]) -> Integers:
     """Each node's first bit. A node's bits lie in one word."""
     slots, free = [], 0
     for size in sizes:

@@ -108,8 +108,12 @@ class _ShardedPacked(Packed):
         self._parts = columns.parts.keep(partial(Packed, level=level))
         self.totals = self._parts.total(attrgetter("totals"))
 
-    def count(self, members: Integers, *, extended: bool) -> Integers:
-        return self._parts.total(partial(Packed.count, members=members, extended=extended))
+    def count(
+        self, members: Integers, *, extended: bool, among: Integers | None = None
+    ) -> Integers:
+        return self._parts.total(
+            partial(Packed.count, members=members, extended=extended, among=among)
+        )
 
 
 class _ShardedMoments(Moments):
@@ -122,6 +126,11 @@ class _ShardedMoments(Moments):
         task = partial(_MomentsInUnits, self.level, self.means, self.scales)
         self._parts = self.columns.parts.keep(task)
         return np.asarray(self._parts.total(attrgetter("_whole")))
+
+    def extended_products(self, discrete: Parents, rows: Integers, added: Parents) -> Floats:
+        return np.asarray(
+            self._parts.total(methodcaller("extended_products", discrete, rows, added))
+        )
 
     def power_sums(self, combinations: Floats) -> Floats:
         return np.asarray(self._parts.total(methodcaller("power_sums", combinations)))

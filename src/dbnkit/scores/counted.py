@@ -7,13 +7,17 @@ import numpy as np
 
 from dbnkit.counting.columns import Columns
 from dbnkit.counting.evidence import N_LOG_N, neighbouring_scores, reduced_evidence, summed_terms
-from dbnkit.counting.packed import MAX_PACKED_STATES, Packed
+from dbnkit.counting.kernels import WORD_BITS
+from dbnkit.counting.packed import MAX_PACKED_STATES, Packed, first_bits
 from dbnkit.counting.sharded import packed_of
 from dbnkit.runtime.arrays import Floats, Integers, Mask
 from dbnkit.scores.base import FamilyScore
 from dbnkit.structure.candidates import Level, Parents
 
 Numbers = TypeVar("Numbers", float, Floats)
+
+NARROWING = 4
+"""Wanted nodes are counted apart from the rest if there are this many times fewer of them."""
 
 
 class CountScore(FamilyScore):
@@ -57,10 +61,7 @@ class CountScore(FamilyScore):
         key = level, self._configurations(parents), self.columns.sizes[child], len(parents)
         if key not in self._terms:
             self._terms[key] = self._neighbouring_terms(*key)
-        table = packed.count(members, extended=True)
-        scores = neighbouring_scores(
-            table, members, packed.sizes, packed.slots, self._terms[key], N_LOG_N
-        )
+        scores = _extension_scores(packed, members, wanted, self._terms[key])
         for node in (*parents, child):
             family = tuple([parent for parent in parents if parent != node])
             self._families.setdefault((child, family), scores.item(packed.rows[node]))
@@ -109,3 +110,21 @@ class CountScore(FamilyScore):
             self._packed[level] = packed_of(self.columns, level)
         members = self._packed[level].members((*parents, child))
         return None if members is None else (self._packed[level], members)
+
+
+def _extension_scores(packed: Packed, members: Integers, wanted: Mask, terms: Floats) -> Floats:
+    """By row of `packed`, for the members and at least the wanted nodes."""
+    if len(packed.totals) < NARROWING * WORD_BITS or NARROWING * np.count_nonzero(wanted) > len(
+        packed.nodes
+    ):
+        table = packed.count(members, extended=True)
+        return neighbouring_scores(table, members, packed.sizes, packed.slots, terms, N_LOG_N)
+    chosen = wanted[packed.nodes]
+    chosen[members] = True
+    rows, scores = np.flatnonzero(chosen), np.zeros(len(chosen))
+    table, sizes = packed.count(members, extended=True, among=rows), packed.sizes[rows]
+    slots, terms = first_bits(sizes.tolist()), terms.take(rows, axis=2)
+    scores[rows] = neighbouring_scores(
+        table, rows.searchsorted(members), sizes, slots, terms, N_LOG_N
+    )
+    return scores

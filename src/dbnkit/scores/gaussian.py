@@ -21,7 +21,7 @@ class GaussianLikelihood(RegressionScore):
         return 0.0
 
     def scores(self, families: Regressions) -> Floats:
-        configurations = math.prod([self.columns.sizes[n] for n in families.discrete], start=1.0)
+        configurations = math.prod([self.columns.sizes[n] for n in families.splitting], start=1.0)
         parameters = configurations * int(families.coefficients.sum() + families.dimensions)
         penalty = parameters * self.price(families.moments.cases)
         return self._log_likelihood(families) + (families.rescaling - penalty)
@@ -51,8 +51,8 @@ class GaussianLikelihood(RegressionScore):
         total: Floats = -(terms.sum(axis=2) * enough).sum(axis=1) / 2
         if not (scarce := (cases * ~enough).sum(axis=1)).any():
             return total
-        if families.discrete:
-            pooled = self._log_likelihood(families._replace(discrete=()))
+        if families.splitting:
+            pooled = self._log_likelihood(families._replace(discrete=(), added=()))
             return np.asarray(total + scarce * pooled / families.moments.cases)
         return np.asarray(-scarce * families.dimensions * math.log(2 * math.pi * math.e) / 2)
 
@@ -71,11 +71,11 @@ class WaryGaussianBic(GaussianBic):
 
     def deviances(self, families: Regressions, cases: Floats, squares: Floats) -> Floats:
         separate = super().deviances(families, cases, squares)
-        if not families.discrete:
+        if not families.splitting:
             return separate
         freedom = np.maximum(cases - families.coefficients, 0)
         total_freedom = np.maximum(freedom.sum(axis=1, keepdims=True), 1)
-        variance = squares.sum(axis=1, keepdims=True) / total_freedom
+        variance = (squares * (cases > 0)).sum(axis=1, keepdims=True) / total_freedom
         shared = cases * np.log(2 * math.pi * variance) + squares / variance
         rows = families.rows[0, -families.dimensions :].tolist()
         # A normal's is 3, and the penalty has room for gains that are twice as large as there.

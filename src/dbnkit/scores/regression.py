@@ -2,12 +2,15 @@
 
 import math
 from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from dbnkit.counting.columns import Columns
 from dbnkit.counting.moments import Moments, residuals
+from dbnkit.counting.packed import MAX_PACKED_STATES
 from dbnkit.counting.sharded import moments_of
 from dbnkit.distributions.base import Distribution
 from dbnkit.distributions.gaussian import Gaussian
@@ -30,10 +33,20 @@ class Regressions(NamedTuple):
     """For each family, the rows of the constant, the continuous parents and lastly the child."""
     dimensions: int
     """Of the child."""
+    added: Parents = ()
+    """If given, one more discrete parent for each family. They have as many states."""
+
+    @property
+    def splitting(self) -> Parents:
+        """The first family's discrete parents. The others' have as many configurations."""
+        return self.discrete + self.added[:1]
 
     def solve(self, prior: Floats | None = None) -> tuple[Floats, Floats]:
         """The cases by family and configuration, and then each row's residual sum of squares."""
-        products = self.moments.products(self.discrete, self.rows)
+        if self.added:
+            products = self.moments.extended_products(self.discrete, self.rows[0], self.added)
+        else:
+            products = self.moments.products(self.discrete, self.rows)
         cases = products[..., 0, 0].copy()
         if prior is not None:
             products += prior
@@ -50,6 +63,10 @@ class Regressions(NamedTuple):
         """What turns the log density in standard units into that of the data."""
         scales = self.moments.scales[self.rows[0, -self.dimensions :]]
         return -self.moments.cases * float(np.log(scales).sum())
+
+
+_Batch = tuple[list[int], Regressions]
+"""Nodes, and the family with each of them as one more parent."""
 
 
 class RegressionScore(FamilyScore):
@@ -73,22 +90,14 @@ class RegressionScore(FamilyScore):
         return float(self.scores(family)[0])
 
     def neighbours(self, child: int, parents: Parents, wanted: Mask) -> Floats:
-        family = self._regressions(child, parents)
-        moments, own = family.moments, family.rows[0]
-        added = [
-            node
-            for node in np.flatnonzero(wanted).tolist()
-            if len(moments.rows.get(node, ())) == 1 and node not in parents
-        ]
-        size = len(added) * moments.configurations(family.discrete) * (len(own) + 1) ** 2
-        if not 0 < size <= _MOST_PRODUCTS:
-            return super().neighbours(child, parents, wanted)
-        rows = np.empty((len(added), len(own) + 1), dtype=np.int64)
-        rows[:, 0], rows[:, 1], rows[:, 2:] = 0, [moments.rows[node][0] for node in added], own[1:]
-        others = wanted.copy()
-        others[added] = False
+        family, others = self._regressions(child, parents), wanted.copy()
+        nodes = [node for node in np.flatnonzero(wanted).tolist() if node not in parents]
+        batches = [*_with_a_regressor(family, nodes), *_with_a_label(family, nodes)]
+        for added, _ in batches:
+            others[added] = False
         scores = super().neighbours(child, parents, others)
-        scores[added] = self.scores(family._replace(rows=rows))
+        for added, families in batches:
+            scores[added] = self.scores(families)
         return scores
 
     def distribution(self, child: int, parents: Parents) -> Distribution | None:
@@ -104,6 +113,29 @@ class RegressionScore(FamilyScore):
         rows = [row for node in (*parents, child) if not sizes[node] for row in moments.rows[node]]
         discrete = tuple(node for node in parents if sizes[node])
         return Regressions(moments, discrete, np.array([[0, *rows]]), len(moments.rows[child]))
+
+
+def _with_a_regressor(family: Regressions, nodes: list[int]) -> Iterator[_Batch]:
+    moments, own = family.moments, family.rows[0]
+    added = [node for node in nodes if len(moments.rows.get(node, ())) == 1]
+    size = len(added) * moments.configurations(family.discrete) * (len(own) + 1) ** 2
+    if 0 < size <= _MOST_PRODUCTS:
+        rows = np.empty((len(added), len(own) + 1), dtype=np.int64)
+        rows[:, 0], rows[:, 1], rows[:, 2:] = 0, [moments.rows[node][0] for node in added], own[1:]
+        yield added, family._replace(rows=rows)
+
+
+def _with_a_label(family: Regressions, nodes: list[int]) -> Iterator[_Batch]:
+    moments, columns, by_size = family.moments, family.moments.columns, defaultdict(list)
+    for node in nodes:
+        if 0 < columns.sizes[node] <= MAX_PACKED_STATES and columns.level(node) <= moments.level:
+            by_size[columns.sizes[node]].append(node)
+    for size, added in by_size.items():
+        configurations = size * moments.configurations(family.discrete)
+        fits = len(added) * configurations * family.rows.size**2 <= _MOST_PRODUCTS
+        if fits and configurations <= moments.cases:
+            rows = family.rows.repeat(len(added), axis=0)
+            yield added, family._replace(rows=rows, added=tuple(added))
 
 
 class MixedScore(FamilyScore):

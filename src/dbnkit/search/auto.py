@@ -8,6 +8,7 @@ from dbnkit.search.hc import climb
 from dbnkit.search.moves import Walk
 from dbnkit.search.orders import Order
 from dbnkit.search.problem import Problem
+from dbnkit.search.shortlists import Shortlists
 from dbnkit.search.tabu import wander
 from dbnkit.structure.candidates import Graph
 
@@ -21,8 +22,10 @@ def search(problem: Problem, run: Run, *, patience: int = 2) -> Iterator[Graph]:
 
     The order search ends after `patience` sweeps over the variables that find nothing better.
     """
-    yield from wander(Walk(problem, run.best, frugal=True))
-    order = Order(problem, run.best, run.rng)
+    shortlists = Shortlists(problem)
+    yield from wander(Walk(problem, run.best, shortlists.gains))
+    yield from climb(Walk(problem, run.best, problem.frugal_gains))
+    order = Order(shortlists, run.best, run.rng)
     cases = problem.columns.given.step_count
     spare = int(SPARE_WORK / (problem.rules.allowed.size * (cases + 5000)))
     yield from _improve(order, run, patience, breadth=1 + min(spare, 6))
@@ -40,7 +43,7 @@ def _improve(order: Order, run: Run, patience: int, breadth: int) -> Iterator[Gr
             order.look_ahead(variable, breadth)
             if order.move(variable) > problem.tolerance:
                 yield order.graph
-        *_, top = climb(Walk(problem, order.graph, frugal=True))
+        *_, top = climb(Walk(problem, order.graph, problem.frugal_gains))
         yield top
         order.adopt(top)
         idle = 0 if order.total > best + problem.tolerance else idle + 1

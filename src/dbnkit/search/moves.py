@@ -1,6 +1,6 @@
 """A graph that changes an arc at a time, with the gain of every move kept up to date."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from dbnkit.runtime.arrays import Floats, Integers, Mask
 from dbnkit.runtime.kernels import kernel
 from dbnkit.search.problem import Problem
-from dbnkit.structure.candidates import Graph, toggled
+from dbnkit.structure.candidates import Graph, Parents, toggled
 
 
 class Move(NamedTuple):
@@ -21,14 +21,22 @@ class Move(NamedTuple):
 
 
 class Walk:
-    def __init__(self, problem: Problem, graph: Graph, *, frugal: bool = False) -> None:
-        self.problem, self.frugal, self.parents = problem, frugal, list(graph)
+    """`gains_of` stands in for `Problem.gains`, to leave some moves out."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        graph: Graph,
+        gains_of: Callable[[int, Parents], Floats] | None = None,
+    ) -> None:
+        self.problem, self.parents, self._gains_of = problem, list(graph), gains_of or problem.gains
         self.gains = np.empty(problem.rules.allowed.shape)
         self.arcs = np.zeros(self.gains.shape, dtype=np.bool_)
-        # Each child's parents, and the best gain of its row, which spares most rows a scan.
         self._lists = np.empty(self.gains.shape, dtype=np.int32)
         self._counts = np.zeros(problem.size, dtype=np.int64)
-        self._bounds = np.empty(problem.size)
+        self._children: list[set[int]] = [set() for _ in problem.candidates.nodes]
+        # What each child can gain at most by a change, and by a reversal. Most are spared a scan.
+        self._bounds = np.empty((problem.size, 2))
         for child in range(problem.size):
             self._refresh(child)
 
@@ -54,6 +62,7 @@ class Walk:
         )
         for pair, gain in hidden.items():
             self.gains[pair] = gain
+            self._bounds[pair[0]] = np.inf
         return Move(*found) if found[1] >= 0 else None
 
     def make(self, move: Move) -> None:
@@ -64,14 +73,19 @@ class Walk:
     def _toggle(self, child: int, parent: int) -> None:
         self.parents[child] = toggled(self.parents[child], parent)
         self.arcs[child, parent] = False
+        self._children[parent].discard(child)
+        if parent < self.problem.size:  # The opposite arc may have become possible.
+            self._bounds[parent] = np.inf
         self._refresh(child)
 
     def _refresh(self, child: int) -> None:
         parents = self.parents[child]
-        self.gains[child] = gains = self.problem.gains(child, parents, frugal=self.frugal)
-        self._bounds[child], self._counts[child] = gains[gains.argmax()], len(parents)
+        self.gains[child], self._counts[child] = self._gains_of(child, parents), len(parents)
+        for affected in (child, *self._children[child]):
+            self._bounds[affected] = np.inf
         for index, parent in enumerate(parents):
             self.arcs[child, parent], self._lists[child, index] = True, parent
+            self._children[parent].add(child)
 
 
 @kernel
@@ -102,19 +116,28 @@ def _best_move(
     room = np.empty((2, size), np.int64)
     best, best_child, best_parent, reverse = -np.inf, -1, -1, False
     for child in range(size - 1, -1, -1):
-        if bounds[child] > best + tolerance:
+        if bounds[child, 0] > best + tolerance:
+            bound = -np.inf
             for parent in range(gains.shape[1]):
-                if gains[child, parent] > best + tolerance and (
-                    arcs[child, parent]
-                    or parent >= size
-                    or not (arcs[parent, child] or _reaches(child, parent, lists, counts, room))
+                gain = gains[child, parent]
+                if gain <= min(bound, best + tolerance) or (parent < size and arcs[parent, child]):
+                    continue
+                safe = arcs[child, parent] or parent >= size
+                if gain > best + tolerance and (
+                    safe or not _reaches(child, parent, lists, counts, room)
                 ):
-                    best, best_child, best_parent = gains[child, parent], child, parent
+                    best, best_child, best_parent = gain, child, parent
+                bound = max(bound, gain)
+            bounds[child, 0] = bound
     for child in range(size - 1, -1, -1):
+        if bounds[child, 1] <= best + tolerance:
+            continue
+        bounds[child, 1] = -np.inf
         for index in range(counts[child]):
             parent = np.int64(lists[child, index])
             if parent < size:
                 gain = gains[child, parent] + gains[parent, child]
+                bounds[child, 1] = max(bounds[child, 1], gain)
                 if gain > best + tolerance and not _reaches(parent, child, lists, counts, room):
                     best, best_child, best_parent, reverse = gain, child, parent, True
     return best, best_child, best_parent, reverse

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dbnkit.runtime.arrays import Floats
 from dbnkit.search.problem import Problem
+from dbnkit.search.shortlists import Shortlists
 from dbnkit.structure.candidates import Graph, Parents, toggled
 
 REACH = 4
@@ -21,8 +23,7 @@ class _Family:
 
     __slots__ = "following", "options", "parents", "value"
 
-    def __init__(self, problem: Problem, child: int, parents: Parents) -> None:
-        gains = problem.gains(child, parents, frugal=True)
+    def __init__(self, problem: Problem, child: int, parents: Parents, gains: Floats) -> None:
         useful = np.flatnonzero(gains > problem.tolerance)
         ranks = np.round(gains[useful] / -problem.tolerance)
         self.options: list[int] = useful[np.argsort(ranks, kind="stable")].tolist()
@@ -39,8 +40,10 @@ class _Choice(NamedTuple):
 
 
 class Order:
-    def __init__(self, problem: Problem, graph: Graph, rng: np.random.Generator) -> None:
+    def __init__(self, shortlists: Shortlists, graph: Graph, rng: np.random.Generator) -> None:
+        problem, self._shortlists, self._gains = shortlists.problem, shortlists, shortlists.gains
         self.problem, self.rng, self.size = problem, rng, problem.size
+        shortlists.widen(graph)
         self._families: list[dict[Parents, _Family]] = [{} for _ in graph]
         self._fixed = [self._fixed_parents(child, parents) for child, parents in enumerate(graph)]
         self._roots = [[self._family(child, fixed)] for child, fixed in enumerate(self._fixed)]
@@ -88,6 +91,9 @@ class Order:
 
     def adopt(self, graph: Graph) -> None:
         """Take an order that suits the graph, and remember the families that climbing misses."""
+        for child in self._shortlists.widen(graph):
+            self._families[child] = {}
+            self._roots[child] = [self._family(child, root.parents) for root in self._roots[child]]
         self.arrange(graph)
         for child, parents in enumerate(graph):
             self._offer(child, parents, self._choices[child].value)
@@ -99,7 +105,7 @@ class Order:
         for parents in dict.fromkeys([own, *(toggled(own, parent) for parent in own)]):
             if not set(parents).issuperset(self._fixed[child]):
                 continue
-            gains = problem.gains(child, parents, frugal=True)
+            gains = self._gains(child, parents)
             losing = np.flatnonzero((gains <= problem.tolerance) & (gains > -np.inf))
             for first in losing[np.argsort(-gains[losing], kind="stable")][:breadth].tolist():
                 between = self._family(child, toggled(parents, first))
@@ -197,7 +203,7 @@ class Order:
     def _family(self, child: int, parents: Parents) -> _Family:
         known = self._families[child]
         if parents not in known:
-            known[parents] = _Family(self.problem, child, parents)
+            known[parents] = _Family(self.problem, child, parents, self._gains(child, parents))
         return known[parents]
 
     def _fixed_parents(self, child: int, parents: Parents) -> Parents:

@@ -56,13 +56,20 @@ class Problem:
         """
         key = child, parents, frugal
         if key not in self._gains:
-            wanted = self.rules.changeable(child, parents)
-            if frugal:
-                wanted &= ~self.costly[child] & (not self.is_costly(child, parents))
+            wanted = self._changeable(child, parents, frugal)
             if len(self._gains) * len(wanted) > _CACHED_GAINS:
                 self._gains.clear()
             self._gains[key] = self._compute_gains(child, parents, wanted)
         return self._gains[key]
+
+    def frugal_gains(self, child: int, parents: Parents) -> Floats:
+        return self.gains(child, parents, frugal=True)
+
+    def gains_among(self, child: int, parents: Parents, nodes: Mask) -> Floats:
+        """The frugal `gains` of only the parents and these nodes. They are not kept."""
+        wanted = nodes.copy()
+        wanted[list(parents)] = True
+        return self._compute_gains(child, parents, wanted & self._changeable(child, parents, True))
 
     @cached_property
     def costly(self) -> Mask:
@@ -114,6 +121,12 @@ class Problem:
                             yield from self._completions(changed)
                     return
         yield tuple(graph)
+
+    def _changeable(self, child: int, parents: Parents, frugal: bool) -> Mask:
+        wanted = self.rules.changeable(child, parents)
+        if frugal:
+            wanted &= ~self.costly[child] & (not self.is_costly(child, parents))
+        return wanted
 
     def _compute_gains(self, child: int, parents: Parents, wanted: Mask) -> Floats:
         gains = self._nothing
