@@ -98,7 +98,7 @@ def test_the_commands_learn_score_and_evaluate_shards(cluster, shards, run):
 
     def results(*where):
         commands = (
-            ["learn", shards, *roles, "--lags", 1, "-o", "model.dbn"],
+            ["learn", shards, *roles, "--lags", 1, "--search", "hc", "-o", "model.dbn"],
             ["score", "model.dbn", shards],
             ["evaluate", "model.dbn", shards, "-o", "steps.csv"],
         )
@@ -127,10 +127,12 @@ def test_a_search_outlives_a_worker(cluster, killing):
     assert found.history.search.confidence == expected.history.search.confidence
 
 
-def test_the_bootstrap_resamples_shards_where_they_are(cluster, tmp_path):
+@pytest.mark.parametrize("small_bytes", [0, 10**6])
+def test_the_bootstrap_spreads_counts_or_whole_samples(cluster, tmp_path, monkeypatch, small_bytes):
+    monkeypatch.setattr("dbnkit.learning.placing.SMALL_BYTES", small_bytes)
     folder = write_shards(chain(1200), tmp_path / "shards", 3)
-    found = dbnkit.arc_confidence(folder, 4, search="hc", workers=cluster.client)
-    assert found == dbnkit.arc_confidence(folder, 4, search="hc", workers=1) != {}
+    found = dbnkit.arc_confidence(folder, 2, search="hc", workers=cluster.client)
+    assert found == dbnkit.arc_confidence(folder, 2, search="hc", workers=1) != {}
 
 
 def test_a_worker_names_bad_input_and_passes_on_its_warnings(cluster, tmp_path):
@@ -146,6 +148,8 @@ def test_a_worker_names_bad_input_and_passes_on_its_warnings(cluster, tmp_path):
     assert found.log_likelihood == pytest.approx(expected.log_likelihood, rel=1e-12)
     with pytest.raises(DbnkitError, match=r"A worker finds no file .*absent"):
         dbnkit.read_shards([tmp_path / "absent.parquet"], workers=cluster.client)
+    with pytest.raises(DbnkitError, match="did not read these shards"):
+        dbnkit.learn(dbnkit.read_shards(folder), workers=cluster.client)
 
 
 @pytest.mark.parametrize("group", ["talk", None])

@@ -105,7 +105,8 @@ def test_a_bootstrap_sample_does_not_depend_on_the_shards(both, monkeypatch):
     assert drawn.take(np.arange(drawn.sequence_count)).digest() == expected.digest()
 
 
-def test_the_bootstrap_gives_the_same_confidences(both):
+def test_the_bootstrap_gives_the_same_confidences(both, monkeypatch):
+    monkeypatch.setattr("dbnkit.learning.placing.SMALL_BYTES", 0)
     whole, shards = both(chain(1200))
     found = dbnkit.learn(shards, bootstrap=12).history.search.confidence
     assert found == dbnkit.learn(whole, bootstrap=12, workers=1).history.search.confidence

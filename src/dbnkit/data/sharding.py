@@ -53,6 +53,7 @@ def read_shards(
 def as_data(source: DataSource, layout: Layout | None, workers: Workers) -> Data:
     """As `as_dataset`, but Shards stay as they are, and a cluster reads Parquet shards itself."""
     if isinstance(source, Shards):
+        _check_holder(source, workers)
         return source
     is_text = layout is not None and layout.text is not None  # Its vocabulary needs every word.
     if is_text or not is_cluster(workers) or (paths := _parquet_files(source)) is None:
@@ -77,6 +78,7 @@ def prepared(
 ) -> Data:
     """What a task that conforms data to the variables of these names makes of each part."""
     if isinstance(source, Shards):
+        _check_holder(source, workers)
         shards = agreed(source.parts.keep(task), names, source.source, find_static=False)
         return attrs.evolve(shards, origin=source.origin and task(source.origin))
     if not is_cluster(workers) or (paths := _parquet_files(source)) is None:
@@ -101,6 +103,11 @@ def dealt_out(data: Data, workers: Workers) -> Data:
     pieces = list(map(data.take, np.split(np.arange(data.sequence_count), cuts)))
     extents = tuple(map(Extent.of, pieces))
     return Shards(spread(pieces, workers), extents, data.variables, data.layout, data.source, data)
+
+
+def _check_holder(shards: Shards, workers: Workers) -> None:
+    if is_cluster(workers) and workers is not shards.parts.workers:
+        raise DbnkitError("This client did not read these shards. Give it to `read_shards` too.")
 
 
 def _parquet_files(source: DataSource) -> list[Path] | None:

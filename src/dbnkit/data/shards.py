@@ -146,23 +146,19 @@ class Shards:
         return self.origin
 
     def _brought(self, reason: str) -> Dataset:
-        if self.byte_count > _memory() / 2:
+        if (size := byte_count(self)) > _memory() / 2:
             raise DbnkitError(
-                f"{reason}, and the {self.byte_count / 1e9:,.1f} GB of {self.source} are more than "
+                f"{reason}, and the {size / 1e9:,.1f} GB of {self.source} are more than "
                 "half of this machine's memory. Use fewer shards or columns."
             )
         warnings.warn(
             f"{reason}, so they are brought to this machine.", DbnkitWarning, stacklevel=2
         )
-        return self._joined()
+        return self.fetched()
 
-    def _joined(self) -> Dataset:
+    def fetched(self) -> Dataset:
+        """As `whole`, without a word, for a caller who knows them to be small."""
         return self.origin or joined(list(self.parts.map(itself)), self.source, renumber_rows=True)
-
-    @property
-    def byte_count(self) -> int:
-        sizes = (extent.bytes_by_variable for extent in self.extents)
-        return sum(size[name] for size in sizes for name in self.variables)
 
     def _by_shard(self, sequences: Integers) -> Iterator[tuple[int, Integers]]:
         """Each shard's first sequence, and those of `sequences` that it holds."""
@@ -176,6 +172,12 @@ Kind = TypeVar("Kind", Dataset, Shards, Data)
 
 def parts_of(data: Data) -> Spread[Dataset]:
     return data.parts if isinstance(data, Shards) else spread([data], 1)
+
+
+def byte_count(data: Data) -> int:
+    if isinstance(data, Dataset):
+        return sum(column.nbytes for column in data.columns.values())
+    return sum(extent.bytes_by_variable[name] for extent in data.extents for name in data.variables)
 
 
 def first_sequences(data: Data) -> list[int]:
@@ -196,7 +198,7 @@ def sequence_names(data: Data, sequences: Integers) -> tuple[str, ...]:
 
 def identifiers(data: Data) -> Dataset:
     """What tells the steps apart, without any variable, on this machine."""
-    return data.select([])._joined() if isinstance(data, Shards) else data.select([])
+    return data.select([]).fetched() if isinstance(data, Shards) else data.select([])
 
 
 def gathered(data: Data, job: str = "This") -> Dataset:

@@ -14,9 +14,9 @@ import numpy as np
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
 from dbnkit.data.sharding import as_data
-from dbnkit.data.shards import Data, Shards, gathered
+from dbnkit.data.shards import Data
 from dbnkit.learning.options import Options
-from dbnkit.learning.placing import local_job
+from dbnkit.learning.placing import placed_for_samples
 from dbnkit.learning.structure import search_data
 from dbnkit.runtime.arrays import Integers
 from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, counted
@@ -37,16 +37,12 @@ def arc_confidence(data: DataSource, samples: int = 100, **options: Any) -> Mapp
     `learn_structure`; a time limit holds for each sample.
     """
     chosen = Options(**options)
-    dataset = as_data(data, None, chosen.workers)
-    if isinstance(dataset, Shards) and (job := local_job(dataset, chosen)):
-        dataset = gathered(dataset, job)
+    dataset, workers = placed_for_samples(as_data(data, None, chosen.workers), chosen)
     if not (isinstance(samples, Integral) and samples > 0):
         raise DbnkitError(f"The bootstrap needs at least one sample, not {samples!r}.")
     _check_units(dataset)
     each = attrs.evolve(chosen, lags=chosen.lags_for(dataset), workers=1, snapshot=None)
     found: Counter[Arc] = Counter()
-    # Workers take whole samples, unless each sample is itself counted on shards.
-    workers = 1 if isinstance(dataset, Shards) else chosen.workers
     with stage("Resampling", samples) as advance:
         for arcs in spread(range(samples), workers).map(partial(_arcs, dataset, each)):
             found.update(arcs)

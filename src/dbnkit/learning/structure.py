@@ -13,7 +13,7 @@ from dbnkit.data.shards import Data
 from dbnkit.data.variable import WORD
 from dbnkit.learning.gibbs import find_gaps
 from dbnkit.learning.options import Options
-from dbnkit.learning.placing import placed
+from dbnkit.learning.placing import note_small_search, placed
 from dbnkit.learning.scoring import Scores, score_complete
 from dbnkit.learning.slices import Found, Job, find_structure, transition_problem
 from dbnkit.network.network import Network
@@ -47,6 +47,7 @@ def search_data(data: Data, options: Options) -> Learned:
     """Search data that has been `placed`."""
     make_search(options.search, **options.search_settings)  # A misspelling fails before any work.
     job = Job(data, options)
+    note_small_search(data)
     if isinstance(data, Dataset) and (
         options.hidden or options.hidden_static or _has_gaps(data, options)
     ):

@@ -146,6 +146,7 @@ class OnCluster(Spread[Value]):
         self, homes: Homes, recipes: Mapping[int, Any], earlier: "OnCluster[Any] | None" = None
     ) -> None:
         self._homes, self._recipes, self._earlier = homes, recipes, earlier
+        self.workers = homes.client
         self._bundles: list[_Bundle] = []
 
     @classmethod

@@ -18,6 +18,8 @@ class Spread(ABC, Generic[Value]):
     A task must be picklable, must pass `workers=1` to what it calls, and may be run again.
     """
 
+    workers: Workers
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -60,17 +62,17 @@ def spread(values: Iterable[Value], workers: Workers) -> Spread[Value]:
 
 class _InMemory(Spread[Value]):
     def __init__(self, values: list[Value], workers: Workers) -> None:
-        self._values, self._workers = values, workers
+        self._values, self.workers = values, workers
 
     def __len__(self) -> int:
         return len(self._values)
 
     def map(self, task: Callable[[Value], Result]) -> Iterator[Result]:
-        return parallel_map(task, self._values, self._workers)
+        return parallel_map(task, self._values, self.workers)
 
     def keep_each(self, tasks: Sequence[Callable[[Value], Result]]) -> Spread[Result]:
         jobs = map(partial, tasks, self._values)
-        return _InMemory(list(parallel_map(call, jobs, self._workers)), self._workers)
+        return _InMemory(list(parallel_map(call, jobs, self.workers)), self.workers)
 
     def only(self, positions: Iterable[int]) -> Spread[Value]:
-        return _InMemory([self._values[position] for position in positions], self._workers)
+        return _InMemory([self._values[position] for position in positions], self.workers)
