@@ -9,6 +9,15 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 PAGES = FOLDER.parent / "docs" / "benchmarks"
+INDEX = """# Benchmarks
+
+`python -m benchmarks` runs them all and rewrites these pages; `python -m benchmarks NAME` runs one.
+They need the [public data](../data.md#the-data-of-the-tests-and-benchmarks), and the peers of
+`benchmarks/requirements.txt`. Each ratio is of two times taken in the same run.
+
+| Name | Measures |
+| --- | --- |
+"""
 
 
 def cell(value):
@@ -35,8 +44,19 @@ def write_page(name, module):
     (PAGES / f"{name}.md").write_text("\n".join(sections), encoding="utf-8")
 
 
+def write_index():
+    pages = sorted(set(PAGES.glob("*.md")) - {PAGES / "README.md"})
+    titles = [page.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ") for page in pages]
+    rows = [
+        f"| `{page.stem}` | [{title}]({page.name}) |\n"
+        for page, title in zip(pages, titles, strict=True)
+    ]
+    (PAGES / "README.md").write_text(INDEX + "".join(rows), encoding="utf-8")
+
+
 if __name__ == "__main__":
     for name in sys.argv[1:] or [found.name for found in pkgutil.iter_modules([str(FOLDER)])]:
         module = import_module(f"benchmarks.{name}")
         if hasattr(module, "run"):
             write_page(name, module)
+    write_index()

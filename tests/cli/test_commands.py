@@ -1,5 +1,6 @@
 import json
 import math
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -109,6 +110,13 @@ def test_bad_input_gets_one_message_and_spares_the_output(run, words, cause):
     assert (result.exit_code, result.stdout) == (2, "")
     assert cause in result.stderr.splitlines()[-1]
     assert Path("out.dbn").read_text() == "earlier"
+
+
+def test_a_console_that_lacks_a_letter_gets_its_code(run):
+    dbnkit.save(dbnkit.Network({"a": dbnkit.Table([1], states=["猫"])}), "a.dbn")
+    command = [sys.executable, "-m", "dbnkit", "show", "a.dbn"]
+    narrow = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert rb"'\u732b'" in subprocess.check_output(command, env=narrow)
 
 
 def test_labels_cannot_drive_the_terminal(run):

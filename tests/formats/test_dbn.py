@@ -60,6 +60,15 @@ def test_a_damaged_file_is_refused_or_unharmed(saved, data):
     assert outcome == model_digest(dbnkit.load(saved)) or "damaged.dbn is damaged" in outcome
 
 
+@pytest.mark.parametrize("name", ["arcs.dbn", "arcs.toml"])
+def test_a_structure_is_saved_and_shown_as_a_network_without_parameters(tmp_path, name):
+    structure = dbnkit.Structure({"a": ["a[-1]", "b"], "b": []}, static=["b"])
+    dbnkit.save(structure, tmp_path / name)
+    loaded = dbnkit.load(tmp_path / name)
+    assert (loaded.arcs, loaded.structure.static) == (structure.arcs, structure.static)
+    assert dbnkit.show(structure) == dbnkit.show(loaded)
+
+
 def test_only_listed_classes_are_built(saved, tmp_path):
     path = rewritten(saved, tmp_path / "x.dbn", lambda text: text.replace('"table"', '"os.getcwd"'))
     with pytest.raises(dbnkit.DbnkitError, match="damaged"):

@@ -1,5 +1,7 @@
 """The `dbnkit` program."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -63,4 +65,6 @@ def _program(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A console may lack the letters of a label.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app()

@@ -15,8 +15,8 @@ def compare(
     """List the arcs of one model that another keeps, reverses, misses or adds."""
     import attrs
 
-    from dbnkit.formats.models import load
+    from dbnkit.formats.models import load_network
     from dbnkit.structure import equivalence
 
-    comparison = equivalence.compare(load(first), load(second))
+    comparison = equivalence.compare(load_network(first), load_network(second))
     return Outcome(attrs.asdict(comparison), str(comparison))

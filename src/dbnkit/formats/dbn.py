@@ -26,9 +26,7 @@ DESCRIPTION = "model.json"
 KINDS = {
     "network": "network.network.Network",
     "layout": "data.layout.Layout",
-    "variable": "data.variable.Variable",
     "node": "structure.node.Node",
-    "structure": "structure.structure.Structure",
     "history": "structure.history.History",
     "checkpoint": "structure.history.Checkpoint",
     "search-record": "structure.history.SearchRecord",

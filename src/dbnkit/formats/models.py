@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from dbnkit.network.network import Network
 from dbnkit.runtime.errors import DbnkitError, listing
 from dbnkit.runtime.files import PathLike, existing_file, writable_file
+from dbnkit.structure.structure import Structure
 
 if TYPE_CHECKING:
     from dbnkit.language.nearest import PerplexityCost
@@ -21,7 +22,10 @@ def load(path: PathLike) -> Network | Any:
     """Open a network (.dbn, .toml, .bif, .xmlbif, .arpa) or a saved speech recogniser (.dbn)."""
     file = existing_file(path)
     name = _format_name(file.with_suffix("") if file.suffix == ".gz" else file, READABLE, "open")
-    return _function("read", name)(file)
+    model = _function("read", name)(file)
+    if isinstance(model, dict):
+        raise DbnkitError(f"{path} is a snapshot of unfinished training. Run the training again.")
+    return model
 
 
 def load_network(path: PathLike) -> Network:
@@ -35,13 +39,27 @@ def load_network(path: PathLike) -> Network:
     return model
 
 
-def save(model: "Network | Recogniser", path: PathLike, **arpa: Any) -> "PerplexityCost | None":
+def as_network(model: Network | Structure) -> Network:
+    """A structure is a network without parameters."""
+    if not isinstance(model, Structure):
+        return model
+    from dbnkit.learning.blanks import blank_network
+
+    return blank_network(model)
+
+
+def save(
+    model: "Network | Structure | Recogniser", path: PathLike, **arpa: Any
+) -> "PerplexityCost | None":
     """Write a model as .dbn, .toml, .bif, .xmlbif, .arpa or .dot, whole or not at all.
 
-    As ARPA, a richer language model becomes the nearest n-gram, for a `given` context and of an
-    `order`. The result is then what that costs in perplexity, on `data` if that is named.
+    A structure is saved as a network without parameters. As ARPA, a richer language model becomes
+    the nearest n-gram, for a `given` context and of an `order`. The result is then what that costs
+    in perplexity, on `data` if that is named.
     """
     name = output_format(path)
+    if isinstance(model, Structure):
+        model = as_network(model)
     options = {key: value for key, value in arpa.items() if value is not None}
     if name != "dbn" and not isinstance(model, Network):
         raise DbnkitError(f"Only a network can be written as {path}. End the name in .dbn.")

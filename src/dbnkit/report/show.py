@@ -3,19 +3,25 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from dbnkit.formats.models import as_network
 from dbnkit.network.network import Network
 from dbnkit.report.summary import summary
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike, writable_file
+from dbnkit.structure.structure import Structure
 
 
 def show(
-    network: Network, path: PathLike | None = None, *, hidden: Sequence[str] | None = None
+    network: Network | Structure,
+    path: PathLike | None = None,
+    *,
+    hidden: Sequence[str] | None = None,
 ) -> str:
     """The network in words. With a `path`, also write a picture (.svg, .png) or a report (.html).
 
     `hidden` names the variables to leave unshaded; see `draw`.
     """
+    network = as_network(network)
     if path is not None:
         _write(network, writable_file(path), hidden)
     return summary(network)
