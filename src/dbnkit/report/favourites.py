@@ -12,32 +12,37 @@ from dbnkit.structure.node import Node
 
 WORDS_SHOWN = 10
 MOST_VALUES = 100
-# A context may matter only after certain words, so it is tried after this many common ones.
-COMMON_WORDS = 8
+# A context may matter only after certain words, so it is tried after the commonest ones.
+COMMON_WORDS = 30
+MOST_TRIES = 300
+# A word that gains less than this share of the favourite's gain is likely to be noise.
+LEAST_GAIN = 0.02
 
 
 def favoured_words(network: Network, context: str) -> dict[Label, list[Label]]:
     """For the context's first values, the words that add most to its divergence from their mean."""
     word, variable = network.variables[WORD], network.variables[context]
     codes = range(min(variable.size, MOST_VALUES))
-    chances = np.array([_word_chances(network, {Node(context): code}) for code in codes])
+    tries = min(COMMON_WORDS, MOST_TRIES // len(codes))
+    chances = np.array([_word_chances(network, {Node(context): code}, tries) for code in codes])
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = chances / chances.mean(axis=0)
         gains = np.where(ratio > 1, chances * (np.log(ratio) - 1 + 1 / ratio), 0)
     if isinstance(network[WORD], Backoff):
         gains[:, [UNKNOWN_CODE, END_CODE]] = 0
     best = np.argsort(-gains, axis=1, kind="stable")[:, :WORDS_SHOWN]
+    clear = gains > LEAST_GAIN * gains.max(axis=1, keepdims=True) + 1e-9
     return {
-        variable.labels[code]: [word.labels[w] for w in best[code] if gains[code, w] > 1e-9]
+        variable.labels[code]: [word.labels[w] for w in best[code] if clear[code, w]]
         for code in codes
     }
 
 
-def _word_chances(network: Network, known: Mapping[Node, int]) -> Floats:
+def _word_chances(network: Network, known: Mapping[Node, int], tries: int) -> Floats:
     """The word's distribution, averaged over some values of its other parents."""
     word, size = network[WORD], network.variables[WORD].size
     if isinstance(word, Backoff):
-        common = range(END_CODE + 1, min(size, END_CODE + 1 + COMMON_WORDS))
+        common = range(END_CODE + 1, min(size, END_CODE + 1 + tries))
         contexts = ({Node(WORD, 1): previous, **known} for previous in (START, *common))
         after = [
             word.distribution([each.get(n, UNSEEN) for n in word.parents]) for each in contexts
