@@ -336,3 +336,23 @@ def test_a_stream_refuses_a_bad_step_and_carries_on():
 def test_bad_settings_are_refused(options):
     with pytest.raises(DbnkitError):
         queries.log_likelihood(dense(), series([1]), **options)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.2])
+@pytest.mark.parametrize("dimensions", [1, 4])
+def test_a_beam_scores_long_stretches_of_mixtures_as_the_flat_formula_does(dimensions, gaps):
+    rng = np.random.default_rng(dimensions)
+    weights = np.array([[0.2, 0.3, 0.5], [1, 0, 0], [0.5, 0, 0.5], [0, 0.1, 0.9]])
+    mean, values = rng.normal(size=(4, 3, dimensions)), rng.normal(size=(45, dimensions))
+    values[rng.random(values.shape) < gaps] = np.nan
+    network = left_to_right(4, 1, 1).with_distributions(
+        {
+            "component": Table(weights, parents="state"),
+            "x": Gaussian(mean, 2.0, parents=["state", "component"]),
+        }
+    )
+    logs = np.nansum(norm.logpdf(values[:, None, None], mean, np.sqrt(2)), axis=-1)
+    soft = {"state": np.exp(logsumexp(logs, b=weights, axis=-1))}
+    flat = Network({"state": network["state"]}), Dataset.from_arrays({}, [21, 24], soft=soft)
+    found = queries.sequence_log_likelihoods(network, series(values, [21, 24]), beam=WIDE)
+    assert_allclose(found, queries.sequence_log_likelihoods(*flat), rtol=1e-12)

@@ -10,7 +10,7 @@ from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.distributions.normal import LOG_TWO_PI, groups
 from dbnkit.inference.batches import Batch
 from dbnkit.inference.factors import Factor
-from dbnkit.inference.simd import LANES
+from dbnkit.inference.lanes import WIDTH
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.structure.node import Node
@@ -41,14 +41,17 @@ class Scorer(NamedTuple):
     column: int
     width: int
     base: int
+    first: int
+    """How many Gaussians the direct scorers before it have."""
+
+    @property
+    def arguments(self) -> tuple[int, int, int, int]:
+        """Those of the operation that reads this factor's scores."""
+        return self.column, self.base, self.width, self.first
 
     def fill(self, values: Floats, batch: Batch) -> None:
-        own = values[:, self.column : self.column + self.width]
-        if self.direct:
-            observed = batch.vectors[self.factor.child]
-            own[:, : observed.shape[1]], own[:, observed.shape[1] :] = observed, 0
-        else:
-            own[:] = self.scores(batch).T
+        own = batch.vectors[self.factor.child].T if self.direct else self.scores(batch)
+        values[self.column : self.column + len(own), : batch.size] = own
 
     def scores(self, batch: Batch) -> Floats:
         """The log of each of the factor's scores, as a row of steps."""
@@ -68,7 +71,7 @@ class Scorer(NamedTuple):
 
     def rows(self, packed: Floats) -> Floats:
         """A direct scorer's share of the packed Gaussians."""
-        count, size = sum(len(each.row_means) for each in self.gaussians), 2 * self.width + LANES
+        count, size = sum(len(each.row_means) for each in self.gaussians), 3 * self.width + 1
         return packed[self.base : self.base + count * size].reshape(count, size)
 
     def add_statistics(self, batch: Batch, uses: Uses, total: Floats | None) -> Floats:
@@ -115,25 +118,27 @@ class Evidence(NamedTuple):
     scorers: Mapping[int, Scorer]
     packed: Floats
     width: int
+    packed_count: int
 
     @classmethod
     def of(cls, tables: Mapping[int, Factor], network: Network) -> Self:
         scorers: dict[Factor, Scorer] = {}
-        packed, column = [np.empty(0)], 0
+        packed, column, count = [np.empty(0)], 0, 0
         for factor in dict.fromkeys(tables.values()):
             gaussians = [each for each in factor.leaves_in(network) if isinstance(each, Gaussian)]
             inputs = [continuous(each.parents, network.variables) for each in gaussians]
             variable, base = network.variables[factor.name], sum(map(len, packed))
             direct = bool(gaussians) and all(each.plain for each in gaussians)
             if direct:
-                width = -(-variable.dimensions // LANES) * LANES
+                width = variable.dimensions + variable.dimensions % 2
                 packed += [_packed(each, width) for each in gaussians]
             else:
                 width = sum(len(each.row_means) for each in gaussians) or variable.size
-            scorers[factor] = Scorer(factor, gaussians, inputs, direct, column, width, base)
+            scorers[factor] = Scorer(factor, gaussians, inputs, direct, column, width, base, count)
+            count += direct * sum(len(each.row_means) for each in gaussians)
             column += width
         by_table = {table: scorers[factor] for table, factor in tables.items()}
-        return cls(by_table, np.concatenate(packed), column)
+        return cls(by_table, np.concatenate(packed), column, count)
 
     @property
     def distinct(self) -> list[Scorer]:
@@ -141,8 +146,9 @@ class Evidence(NamedTuple):
         return list({scorer.column: scorer for scorer in self.scorers.values()}.values())
 
     def values(self, batch: Batch) -> Floats:
-        """A row for each step, as the scorers lay it out."""
-        values = np.empty((batch.size, self.width))
+        """A row of steps for each column, as the scorers lay them out, and a block of zeros."""
+        # Rows that are an odd number of cache lines long do not evict each other.
+        values = np.zeros((self.width, ((batch.size // WIDTH + 2) | 1) * WIDTH))
         for scorer in self.distinct:
             scorer.fill(values, batch)
         return values
@@ -165,9 +171,15 @@ def continuous(nodes: Sequence[Node], variables: Mapping[str, Variable]) -> list
 
 
 def _packed(gaussian: Gaussian, width: int) -> Floats:
-    """For each row: the mean, half the precision, and the log of the density at the mean."""
+    """For each row and dimension: the mean, half the precision and the log density at the mean.
+
+    The sum of those logs ends the row.
+    """
     count, size = gaussian.row_means.shape
-    rows = np.zeros((count, 2 * width + LANES))
-    rows[:, :size], rows[:, width : width + size] = gaussian.row_means, 0.5 / gaussian.row_variances
-    rows[:, 2 * width] = -0.5 * (np.log(gaussian.row_variances).sum(axis=1) + size * LOG_TWO_PI)
-    return rows.ravel()
+    variances, parts = gaussian.row_variances, np.zeros((3, count, width))
+    parts[:, :, :size] = (
+        gaussian.row_means,
+        0.5 / variances,
+        -0.5 * (np.log(variances) + LOG_TWO_PI),
+    )
+    return np.column_stack([*parts, parts[2].sum(axis=1)]).ravel()

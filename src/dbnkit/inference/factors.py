@@ -1,5 +1,6 @@
 """A network's families, sorted by what the data leaves unknown in them."""
 
+import math
 from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import attrs
 
 from dbnkit.distributions.base import Distribution, Tabular
 from dbnkit.distributions.gaussian import Gaussian
-from dbnkit.distributions.sparse import Deterministic
+from dbnkit.distributions.sparse import Deterministic, Listed
 from dbnkit.distributions.table import Table
 from dbnkit.network.network import Network
 from dbnkit.structure.node import Node
@@ -45,6 +46,17 @@ class Factor:
     @cached_property
     def deterministic(self) -> bool:
         return not self.scored and all(isinstance(leaf, Deterministic) for leaf in self.leaves)
+
+    @cached_property
+    def fan_out(self) -> float:
+        """The most values that the child can take, given its parents."""
+        rows = (leaf.widest_row if isinstance(leaf, Tabular) else math.inf for leaf in self.leaves)
+        return max(rows, default=math.inf)
+
+    @cached_property
+    def sparse_within_step(self) -> bool:
+        listed = all(isinstance(leaf, Listed) for leaf in self.leaves)
+        return listed and not any(node.lag for node in self.unknown)
 
     @cached_property
     def dense(self) -> bool:

@@ -4,12 +4,16 @@ import math
 
 import numpy as np
 
+from dbnkit.inference.densities import score_nodes
 from dbnkit.inference.layout import (
     ARC_START,
     ARC_STOP,
     ARCS,
     BEST,
     CLOSING,
+    COLUMN,
+    COMBINE,
+    EPOCH,
     FINISHED,
     FLOOR,
     FRAME,
@@ -19,6 +23,10 @@ from dbnkit.inference.layout import (
     LEFT,
     LINK,
     LOOK_UP,
+    LOWEST,
+    MIX,
+    MIX_REPLACES,
+    MIXING,
     MODE,
     NODE_START,
     NODE_STOP,
@@ -44,18 +52,10 @@ from dbnkit.inference.layout import (
     Settings,
     Tape,
 )
-from dbnkit.inference.simd import (
-    LANES,
-    exp_of_negative,
-    lean_helper,
-    log_of_total,
-    weighted_distance,
-)
+from dbnkit.inference.simd import either, exp_of_negative, largest, lean_helper, log_of_total
 from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.kernels import lean_kernel
 
-# Stands for minus infinity where a difference of two would be NaN.
-LOWEST = -1.7e308
 BISECTIONS = 12
 
 
@@ -84,12 +84,14 @@ def forward(
             earlier = cursor[ARCS]
             _begin(circuit, tape, circuit.operations[phase[0], 1], frames.positions[frame] == 0)
             cursor[OPERATION] = phase[0]
-        for index in range(cursor[OPERATION], phase[1]):
+        while cursor[OPERATION] < phase[1]:
+            index = cursor[OPERATION]
             shift = tape.levels[SHIFT] if index == phase[0] else 0.0
             status = _run(circuit, frames, settings, tape, circuit.operations[index], frame, shift)
             if status != FINISHED:
-                cursor[OPERATION] = index
                 return status
+            mixed = circuit.operations[index, 0] == MIX and frames.mixes
+            cursor[OPERATION] += 1 + MIX_REPLACES * mixed
         if not _finish(circuit, settings, tape, findings, phase[2], frames.ends[frame]):
             return TAPE_FULL
         cursor[FRAME] += 1
@@ -124,11 +126,18 @@ def _run(
 ) -> int:
     kind, table, argument = operation[0], operation[1], operation[2]
     span = tape.spans[table]
-    if kind == PUSH:
-        context = frames.contexts[argument, frame]
-        return _push(circuit, settings, tape, span, tape.spans[operation[3]], context, shift)
-    if kind == OPEN:
-        return _open(circuit, tape, span, frames.contexts[argument, frame])
+    if kind in (PUSH, OPEN):
+        # The nodes of a sum have no values yet, so none lies below its floor.
+        floor, ends, context = math.nan, tape.out, frames.contexts[argument, frame]
+        if kind == PUSH:
+            floor, ends = (
+                _floor(tape.value[span[NODE_START] : span[NODE_STOP]], settings),
+                tape.left,
+            )
+        status = _list_arcs(circuit, tape, span, context, floor, ends)
+        if status == FINISHED and kind == PUSH:
+            _advance(circuit, tape, span, tape.spans[operation[3]], settings.beam, shift)
+        return status
     if kind == LINK:
         sources = circuit.left if argument == LEFT else circuit.right
         found = tape.left if argument == LEFT else tape.right
@@ -136,24 +145,24 @@ def _run(
     elif kind == GATHER:
         found = tape.left if argument == LEFT else tape.right
         _gather(found, tape, span, settings.scale if operation[3] else 1.0)
-    elif kind in (SCORE, LOOK_UP):
-        _score(circuit, tape, span, frames.values[frame], operation)
-        _record(tape, span[NODE_START], span[NODE_STOP], 0, 0, LEAF, table, 0)
-    else:
+    elif kind == LOOK_UP:
+        for at in range(np.uint64(span[NODE_START]), np.uint64(span[NODE_STOP])):
+            tape.value[at] = frames.values[operation[COLUMN] + circuit.entry[tape.node[at]], frame]
+    elif kind == SCORE or (kind == MIX and frames.mixes):
+        tape.levels[FLOOR] = math.nan
+        mode = settings.mode if operation[MIXING] < 0 else operation[MIXING]
+        status = score_nodes(circuit, frames, tape, operation, frame, mode)
+        if status != FINISHED:
+            return status
+    elif kind == COMBINE:
         start, stop = tape.spans[argument, NODE_START], tape.spans[argument, NODE_STOP]
         mode = settings.mode if operation[4] < 0 else operation[4]
         mode = SINGLE if span[MODE] == SINGLE else mode
         _combine(tape, start, stop, span[ARC_START], span[ARC_STOP], mode)
         _record(tape, start, stop, span[ARC_START], span[ARC_STOP], mode, table, operation[3])
+    if kind in (SCORE, LOOK_UP):
+        _record(tape, span[NODE_START], span[NODE_STOP], 0, 0, LEAF, table, 0)
     return FINISHED
-
-
-@lean_helper
-def largest(values: Floats) -> float:
-    even = odd = -math.inf
-    for index in range(len(values) // 2):
-        even, odd = max(even, values[2 * index]), max(odd, values[2 * index + 1])
-    return max(even, odd, values[-1]) if len(values) else even
 
 
 @lean_helper
@@ -176,84 +185,77 @@ def _floor(values: Floats, settings: Settings) -> float:
 
 
 @lean_helper
-def _place(tape: Tape, node: int, start: int, count: int) -> tuple[int, int]:
-    """Where a node is among the tape's from `start` to `count`, and the count with it."""
-    place = np.int64(tape.slot[node])
-    if start <= place < count and tape.node[place] == node:
-        return place, count  # type: ignore[return-value]
-    tape.slot[node], tape.node[np.uint64(count)] = count, node
-    return count, count + 1
+def _place(
+    tape: Tape, node: int, epoch: int, start: int, count: int, kept: bool
+) -> tuple[int, int]:
+    """Where a node is among the tape's from `start` to `count`, and the count with it if `kept`."""
+    place = tape.slot[node] - epoch
+    new = (place < start) & kept
+    place = either(new, count, place)
+    tape.slot[node], tape.node[np.uint64(count)] = place + epoch, node
+    return place, count + new
 
 
 @lean_helper
-def _push(
-    circuit: Circuit,
-    settings: Settings,
-    tape: Tape,
-    span: Array,
-    target: Array,
-    context: int,
-    shift: float,
+def _list_arcs(
+    circuit: Circuit, tape: Tape, span: Array, context: int, floor: float, ends: Array
 ) -> int:
-    """Follow the arcs of a layer's surviving nodes to the next layer."""
-    floor = _floor(tape.value[span[NODE_START] : span[NODE_STOP]], settings)
-    tape.levels[FLOOR] = floor
-    first_node, first_arc, cut = tape.cursor[NODES], tape.cursor[ARCS], -math.inf
-    nodes, arcs = first_node, first_arc
-    for source in range(np.uint64(span[NODE_START]), np.uint64(span[NODE_STOP])):
-        if tape.value[source] <= floor:
-            continue
-        entry = circuit.entry[tape.node[source]]
-        if not entry:
+    """List the arcs of the nodes that are not at or below the floor, and in `ends` those nodes.
+
+    The loops here and in `_advance` write first and count afterwards, since a branch on each arc
+    would be mispredicted and cost more than the arc.
+    """
+    tape.levels[FLOOR], arcs, mode = floor, tape.cursor[ARCS], SINGLE
+    for node in range(np.uint64(span[NODE_START]), np.uint64(span[NODE_STOP])):
+        entry, alive = circuit.entry[tape.node[node]], not tape.value[node] <= floor
+        if alive & (entry == 0):
             return UNEXPANDED
-        start, stop = circuit.first[entry + context], circuit.first[entry + context + 1]
-        if arcs + np.int64(stop - start) > len(tape.arc):
+        slot = np.uint64(either(alive, entry + context, 0))
+        start = np.int64(circuit.first[slot])
+        count = circuit.first[slot + np.uint64(alive)] - start
+        if arcs + count + 2 > len(tape.arc):
             return TAPE_FULL
-        value = tape.value[source] - shift
-        for arc in range(start, stop):
-            score = value + circuit.weights[circuit.cell[arc]]
-            if score > cut:
-                cut = max(cut, score - settings.beam)
-                at = np.uint64(arcs)
-                tape.out[at], nodes = _place(tape, circuit.left[arc], first_node, nodes)
-                tape.arc[at], tape.left[at], tape.score[at] = arc, source, score
-                arcs += 1
-    span[ARC_START], span[ARC_STOP] = first_arc, arcs
-    span[MODE] = SINGLE if arcs - first_arc == nodes - first_node else SUM
-    target[NODE_START], target[NODE_STOP] = first_node, nodes
-    tape.cursor[NODES], tape.cursor[ARCS] = nodes, arcs
+        for index in range(2):
+            tape.arc[np.uint64(arcs + index)], ends[np.uint64(arcs + index)] = start + index, node
+        for index in range(2, count):
+            tape.arc[np.uint64(arcs + index)], ends[np.uint64(arcs + index)] = start + index, node
+        arcs, mode = arcs + count, either(count > 1, SUM, mode)
+    span[ARC_START], span[ARC_STOP], span[MODE] = tape.cursor[ARCS], arcs, mode
+    for at in range(np.uint64(tape.cursor[ARCS]), np.uint64(arcs)):
+        tape.score[at] = circuit.weights[circuit.cell[tape.arc[at]]]
+    tape.cursor[ARCS] = arcs
     return FINISHED
 
 
 @lean_helper
-def _open(circuit: Circuit, tape: Tape, span: Array, context: int) -> int:
-    """List the terms of each sum that is needed."""
-    arcs, branches = tape.cursor[ARCS], False
-    tape.levels[FLOOR] = math.nan
-    for owner in range(np.uint64(span[NODE_START]), np.uint64(span[NODE_STOP])):
-        entry = circuit.entry[tape.node[owner]]
-        if not entry:
-            return UNEXPANDED
-        start, stop = circuit.first[entry + context], circuit.first[entry + context + 1]
-        if arcs + np.int64(stop - start) > len(tape.arc):
-            return TAPE_FULL
-        branches |= stop - start > 1
-        for arc in range(start, stop):
-            at = np.uint64(arcs)
-            tape.arc[at], tape.out[at] = arc, owner
-            tape.score[at] = circuit.weights[circuit.cell[arc]]
-            arcs += 1
-    span[ARC_START], span[ARC_STOP] = tape.cursor[ARCS], arcs
-    span[MODE], tape.cursor[ARCS] = SUM if branches else SINGLE, arcs
-    return FINISHED
+def _advance(
+    circuit: Circuit, tape: Tape, span: Array, target: Array, beam: float, shift: float
+) -> None:
+    """Keep the listed arcs that stay in the beam, and lead them to the next layer."""
+    listed = range(np.uint64(span[ARC_START]), np.uint64(span[ARC_STOP]))
+    for at in listed:
+        tape.score[at] += tape.value[tape.left[at]] - shift
+    cut = -math.inf
+    if beam < math.inf:
+        cut = largest(tape.score[span[ARC_START] : span[ARC_STOP]]) - beam
+    first = nodes = tape.cursor[NODES]
+    arcs, epoch = span[ARC_START], tape.cursor[EPOCH]
+    for at in listed:
+        arc, score, to = tape.arc[at], tape.score[at], np.uint64(arcs)
+        tape.out[to], nodes = _place(tape, circuit.left[arc], epoch, first, nodes, score > cut)
+        tape.arc[to], tape.left[to], tape.score[to] = arc, tape.left[at], score
+        arcs += score > cut
+    span[ARC_STOP], span[MODE] = arcs, SINGLE if arcs - span[ARC_START] == nodes - first else SUM
+    target[NODE_START], target[NODE_STOP] = first, nodes
+    tape.cursor[NODES], tape.cursor[ARCS] = nodes, arcs
 
 
 @lean_helper
 def _link(sources: Array, found: Array, tape: Tape, span: Array, linked: Array) -> None:
     """Ask for the nodes of another table that these arcs multiply."""
-    first = nodes = tape.cursor[NODES]
+    first, nodes, epoch = tape.cursor[NODES], tape.cursor[NODES], tape.cursor[EPOCH]
     for at in range(np.uint64(span[ARC_START]), np.uint64(span[ARC_STOP])):
-        found[at], nodes = _place(tape, sources[tape.arc[at]], first, nodes)
+        found[at], nodes = _place(tape, sources[tape.arc[at]], epoch, first, nodes, True)
     linked[NODE_START], linked[NODE_STOP] = first, nodes
     tape.cursor[NODES] = nodes
 
@@ -262,33 +264,6 @@ def _link(sources: Array, found: Array, tape: Tape, span: Array, linked: Array) 
 def _gather(found: Array, tape: Tape, span: Array, scale: float) -> None:
     for at in range(np.uint64(span[ARC_START]), np.uint64(span[ARC_STOP])):
         tape.score[at] += scale * tape.value[found[at]]
-
-
-@lean_helper
-def _score(circuit: Circuit, tape: Tape, span: Array, values: Floats, operation: Array) -> None:
-    """Score diagonal Gaussians, or read scores that were worked out beforehand."""
-    kind, column, base, width = operation[0], operation[2], operation[3], operation[4]
-    for at in range(np.uint64(span[NODE_START]), np.uint64(span[NODE_STOP])):
-        key = np.int64(circuit.entry[tape.node[at]])
-        if kind == LOOK_UP:
-            tape.value[at] = values[column + key]
-            continue
-        row = base + key * (2 * width + LANES)
-        distance = weighted_distance(values, column, circuit.gaussians, row, width)
-        if distance == distance:
-            tape.value[at] = circuit.gaussians[np.uint64(row + 2 * width)] - distance
-        else:
-            tape.value[at] = _partial_score(values[column:], circuit.gaussians[row:], width)
-
-
-@lean_helper
-def _partial_score(point: Floats, gaussian: Floats, width: int) -> float:
-    score = 0.0
-    for index in range(width):
-        gap, weight = point[index] - gaussian[index], gaussian[width + index]
-        if gap == gap and weight > 0:
-            score += 0.5 * math.log(weight / math.pi) - weight * gap * gap
-    return score
 
 
 @lean_helper

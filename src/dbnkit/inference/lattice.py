@@ -1,6 +1,7 @@
 """The segments that a best-path search comes across, such as the words of a lattice."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -22,15 +23,19 @@ from dbnkit.inference.layout import (
     Tape,
 )
 from dbnkit.inference.numbering import Growing
-from dbnkit.inference.passes import NO_STATE, Job, State
+from dbnkit.inference.passes import Job, State
+from dbnkit.inference.simd import either, lean_helper
 from dbnkit.inference.tape import TapePasses
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.kernels import kernel, lean_kernel
 
 # What each table of the graph is.
 SIDE, LAYER, LAST_LAYER = range(3)
-# What each node of a tape carries along its best path.
-RECORD, CODE, FIRED = range(3)
+# A table's role: which of those it is, and the boundary's and the label's column in its arcs.
+KIND, BOUNDARY, LABEL = range(3)
+# The bits that a node carries along its best path: at a boundary or not, its code, its last record.
+FIRED, CODE, RECORD_SHIFT = 1, 2**26 - 2, 26
+NO_RECORD = -1 << RECORD_SHIFT
 
 
 class Segments(NamedTuple):
@@ -55,13 +60,13 @@ class Marks(NamedTuple):
     roles: Array
 
 
-def marks_of(graph: Graph, boundary: slice, label: slice) -> Marks:
-    exits = {phase.exit for phase in graph.phases}
-    roles = [
-        SIDE if stop.target is None else LAST_LAYER if stop.target in exits else LAYER
-        for stop in graph.stops
-    ]
-    return Marks(boundary, label, np.array(roles))
+def marks_of(graph: Graph, names: tuple[str, str], labels: Mapping[str, slice]) -> Marks:
+    exits, roles = {phase.exit for phase in graph.phases}, []
+    for stop in graph.stops:
+        kind = SIDE if stop.target is None else LAST_LAYER if stop.target in exits else LAYER
+        columns = {node.name: column for column, node in enumerate(stop.labels)}
+        roles.append([kind, *(columns.get(name, -1) for name in names)])
+    return Marks(labels[names[0]], labels[names[1]], np.array(roles))
 
 
 def segment_sweep(
@@ -81,10 +86,12 @@ class _Recorder(TapePasses):
         super().__init__(job, batch, graph)
         self._marks = marks
         self._best = np.full(marks.label.stop - marks.label.start, -1)
+        self._records, self._scores = Growing(np.int64, 3), Growing(np.float64, 2)
+        self._by_node = Growing(np.int64)
 
     def segments(self, start: int, stop: int, width: float) -> Segments:
-        self._records, self._scores = Growing(np.int64, 3), Growing(np.float64, 2)
-        self._carried = np.empty((0, 3), dtype=np.int32)
+        self._records.size = self._scores.size = 0
+        self._carried = np.array([NO_RECORD])
         self._best[:] = -1
         self.run(start, stop)
         step, code, previous = np.ascontiguousarray(self._records.filled.T)
@@ -102,20 +109,20 @@ class _Recorder(TapePasses):
     def advance(self, start: int, stop: int, state: State) -> tuple[int, State]:
         end, after = super().advance(start, stop, state)
         nodes, marks = self.tape.cursor[NODES], self._marks
-        carried = np.full((nodes, 3), -1, dtype=np.int32)
+        self._by_node.reserve(nodes + 1)
+        carried = self._by_node.buffer
         carried[: len(self._carried)] = self._carried
         self._records.reserve(nodes)
         self._scores.reserve(nodes)
-        labels = (marks.boundary.start, marks.boundary.stop, marks.label.start, marks.label.stop)
         self._records.size = self._scores.size = _record(
             self.circuit,
             self.tape,
             (marks.roles, self.batch.ends, self.result.findings.shifts, self.job.settings.beam),
-            labels,
+            (marks.boundary.start, marks.label.start),
             carried,
             (self._records.buffer, self._scores.buffer, self._best, self._records.size),
         )
-        self._carried = carried[:0] if after is NO_STATE else carried[self._last_state]
+        self._carried = carried[self._last_state].copy()
         return end, after
 
 
@@ -124,7 +131,7 @@ def _record(
     circuit: Circuit,
     tape: Tape,
     search: tuple[Array, Array, Floats, float],
-    labels: tuple[int, int, int, int],
+    firsts: tuple[int, int],
     carried: Array,
     out: tuple[Array, Floats, Array, int],
 ) -> int:
@@ -132,37 +139,46 @@ def _record(
     roles, ends, shifts, beam = search
     records, scores, best, count = out
     for run in tape.runs[: tape.cursor[KEPT_RUNS]]:
-        if roles[run[TABLE]] == SIDE or run[SIDES] & CLOSING:
+        role = roles[run[TABLE]]
+        if role[KIND] == SIDE or run[SIDES] & CLOSING:
             continue
-        for at in range(np.uint64(run[ARC_START]), np.uint64(run[ARC_STOP])):
-            if tape.score[at] == tape.value[tape.out[at]]:
-                own, source = carried[tape.out[at]], carried[tape.left[at]]
-                own[RECORD], own[CODE], own[FIRED] = source[RECORD], source[CODE], source[FIRED]
-                for label in circuit.labels[tape.arc[at]]:
-                    if labels[0] <= label < labels[1]:
-                        own[FIRED] = label - labels[0]
-                    if labels[2] <= label < labels[3]:
-                        own[CODE] = label - labels[2]
+        _carry(circuit, tape, run, role, firsts, carried)
+        if role[KIND] != LAST_LAYER:
+            continue
         step, first = run[STEP], count
         floor = -math.inf if ends[step] else shifts[step] - beam
-        for at in range(run[NODE_START], run[NODE_STOP] if roles[run[TABLE]] == LAST_LAYER else 0):
-            own, value = carried[at], tape.value[at]
-            final = circuit.final[tape.node[at]] if ends[step] else 0.0
-            if own[FIRED] != 1 or value + final <= floor:
+        for at in range(np.uint64(run[NODE_START]), np.uint64(run[NODE_STOP])):
+            if not carried[at] & FIRED:
                 continue
-            if best[own[CODE]] < first:
-                best[own[CODE]], scores[count, 0], scores[count, 1] = count, -math.inf, 0.0
+            value, code = tape.value[at], (carried[at] & CODE) >> 1
+            final = circuit.final[tape.node[at]] if ends[step] else 0.0
+            if value + final <= floor:
+                continue
+            if best[code] < first:
+                best[code], scores[count, 0], scores[count, 1] = count, -math.inf, 0.0
                 count += 1
-            record = best[own[CODE]]
+            record = best[code]
             if value + final > scores[record, 0] + scores[record, 1]:
-                records[record, 0], records[record, 1], records[record, 2] = (
-                    step,
-                    own[CODE],
-                    own[RECORD],
-                )
+                records[record, 0], records[record, 1] = step, code
+                records[record, 2] = carried[at] >> RECORD_SHIFT
                 scores[record, 0], scores[record, 1] = value, final
-            own[RECORD] = record
+            carried[at] = record << RECORD_SHIFT | carried[at] & (CODE | FIRED)
     return count
+
+
+@lean_helper
+def _carry(
+    circuit: Circuit, tape: Tape, run: Array, role: Array, firsts: tuple[int, int], carried: Array
+) -> None:
+    """Hand on what each best arc's source carries. The other arcs write to the spare last entry."""
+    boundary, label, spare = role[BOUNDARY], role[LABEL], len(carried) - 1
+    for at in range(np.uint64(run[ARC_START]), np.uint64(run[ARC_STOP])):
+        own, arc, out = carried[tape.left[at]], tape.arc[at], tape.out[at]
+        if boundary >= 0:
+            own = own & ~FIRED | (circuit.labels[arc, boundary] == firsts[0] + 1)
+        if label >= 0:
+            own = own & ~CODE | (circuit.labels[arc, label] - firsts[1]) << 1
+        carried[np.uint64(either(tape.score[at] == tape.value[out], out, spare))] = own
 
 
 @kernel

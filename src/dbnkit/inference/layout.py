@@ -4,12 +4,19 @@ from typing import NamedTuple
 
 from dbnkit.runtime.arrays import Array, Floats
 
+# Stands for minus infinity where a difference of two would be NaN.
+LOWEST = -1.7e308
+
 # How a node combines its arcs. A tape also has runs of nodes with one arc at most, and with none.
 SUM, BEST, DRAW, SINGLE, LEAF = range(5)
 
-# A program's operations. Each is a row: one of these, a table, and up to three arguments.
-PUSH, OPEN, LINK, SCORE, LOOK_UP, GATHER, COMBINE = range(7)
-OPERATION_WIDTH = 5
+# A program's operations. Each is a row: one of these, a table, and up to five arguments.
+PUSH, OPEN, LINK, SCORE, LOOK_UP, GATHER, COMBINE, MIX = range(8)
+OPERATION_WIDTH = 7
+# MIX does at once what so many operations after it do, where nothing is asked about components.
+MIX_REPLACES = 5
+# The arguments of SCORE, LOOK_UP and MIX; the last is for MIX alone.
+COLUMN, BASE, DIMENSIONS, FIRST_BLOCK, MIXING = range(2, 7)
 
 # Why the forward kernel returned.
 FINISHED, TAPE_FULL, UNEXPANDED = range(3)
@@ -20,7 +27,7 @@ NODE_START, NODE_STOP, ARC_START, ARC_STOP, MODE, TABLE, STEP, SIDES = range(8)
 LEFT, RIGHT, CLOSING = 1, 2, 4
 
 # The entries of a tape's `cursor`, and of its `levels`.
-FRAME, OPERATION, NODES, ARCS, RUNS, STATE_START, STATE_STOP, KEPT_RUNS = range(8)
+FRAME, OPERATION, NODES, ARCS, RUNS, STATE_START, STATE_STOP, KEPT_RUNS, EPOCH = range(9)
 SHIFT, FLOOR = range(2)
 
 
@@ -54,6 +61,13 @@ class Frames(NamedTuple):
     ends: Array
     contexts: Array
     values: Floats
+    """A row of steps for each column of the evidence, with room for a block after the last."""
+    gaps: bool
+    mixes: bool
+    blocks: Floats
+    """For each Gaussian: its scores, or those of the mixture that it heads, at the next steps."""
+    tags: Array
+    """For each block: the node that it belongs to, and its first step."""
 
 
 class Stretch(NamedTuple):
@@ -96,7 +110,7 @@ class Tape(NamedTuple):
     spans: Array
     """Where each table's nodes and arcs are in the present step."""
     slot: Array
-    """Where each of the graph's nodes was last put. An entry counts only if `node` confirms it."""
+    """Where each of the graph's nodes was last put, plus the epoch, which rises with each use."""
     cursor: Array
     levels: Floats
 

@@ -149,7 +149,7 @@ class Part:
                 f"Segments need {listing(names)} to be hidden, temporal variables that are asked "
                 "for, and that later steps depend on."
             )
-        marks = marks_of(graph, *(self.labels[name] for name in names))
+        marks = marks_of(graph, names, self.labels)
         job, growing = self.job(settings, Goal()), None if graph.complete else graph
         task = partial(segment_sweep, job, growing, marks, width)
         found = parallel_map(task, self.batches(data, None), workers if graph.complete else 1)

@@ -18,6 +18,8 @@ from dbnkit.inference.factors import Factor
 from dbnkit.runtime.errors import DbnkitError, listing
 from dbnkit.structure.node import Node
 
+FEW_BRANCHES = 4
+
 
 class Move(NamedTuple):
     """Give `variable` each of its values, and weigh the result by `factor`. Either may be None.
@@ -256,11 +258,10 @@ class _Slice:
         return self.request.variables[node.name].size
 
     def _layers(self, items: Iterable[Node | Stop], entry: Stop) -> list[Stop]:
-        """A layer for each item, except that a deterministic variable joins the one before it."""
         layers: list[Stop] = []
         for item in items:
             move = self._move(item, self.families[item]) if isinstance(item, Node) else Move()
-            if not (layers and move.factor and move.factor.deterministic and not move.context):
+            if not (layers and _can_join(layers[-1], move)):
                 layers.append(Stop(()) if layers else entry)
             layers[-1].moves.append(move)
             if isinstance(item, Node):
@@ -282,6 +283,21 @@ class _Slice:
     def _once(self, stop: Stop) -> Stop:
         """The table, or an earlier phase's that is just like it."""
         return self.shared.setdefault((stop.scope, stop.scores, *stop.moves, *stop.links), stop)
+
+
+def _can_join(layer: Stop, move: Move) -> bool:
+    """Whether the move can be part of a layer's arcs, which have one weight and few branches."""
+    weighted = [
+        each.factor for each in layer.moves if each.factor and not each.factor.deterministic
+    ]
+    if move.factor is None:
+        # Few arcs of a sparse table within the step meet, so each may as well fetch the evidence.
+        return not layer.links and any(each.sparse_within_step for each in weighted)
+    if move.context:
+        return False
+    return move.factor.deterministic or (
+        not weighted and not layer.links and move.factor.fan_out <= FEW_BRANCHES
+    )
 
 
 def _connect(layers: list[Stop], carried: tuple[Node, ...], exit: Stop) -> None:

@@ -11,6 +11,7 @@ from dbnkit.inference.layout import (
     LEFT,
     LINK,
     LOOK_UP,
+    MIX,
     OPEN,
     OPERATION_WIDTH,
     PUSH,
@@ -40,15 +41,12 @@ def program(
         table = tables[stop]
         if stop.scores is not None:
             scorer = evidence.scorers[table]
-            yield (
-                SCORE if scorer.direct else LOOK_UP,
-                table,
-                scorer.column,
-                scorer.base,
-                scorer.width,
-            )
+            yield SCORE if scorer.direct else LOOK_UP, table, *scorer.arguments
             return
         context, out = context_numbers[stop.moves[0].context], tables[stop.target or stop]
+        mode = SUM if stop.summed else AS_ASKED
+        if _is_mixture(stop) and (scorer := evidence.scorers[tables[stop.links[0]]]).direct:
+            yield MIX, table, *scorer.arguments, mode
         yield PUSH if stop.target else OPEN, table, context, out
         sides = [RIGHT] if stop.target else [LEFT, RIGHT]
         for side, link in zip(sides, stop.links, strict=False):
@@ -56,7 +54,7 @@ def program(
             yield link
             yield GATHER, table, side, bool(stop.target)
         used = sum(sides[: len(stop.links)]) + LEFT * bool(stop.target)
-        yield COMBINE, table, out, used, SUM if stop.summed else AS_ASKED
+        yield COMBINE, table, out, used, mode
 
     operations: list[Operation] = []
     bounds = []
@@ -70,3 +68,11 @@ def program(
                 operations.append((*item, *[0] * (OPERATION_WIDTH - len(item))))
         bounds.append((start, len(operations), tables[phase.exit]))
     return np.array(operations, dtype=np.int64), np.array(bounds, dtype=np.int64)
+
+
+def _is_mixture(stop: Stop) -> bool:
+    """Whether it is a sum that reports nothing, and in which each arc has a Gaussian of its own."""
+    if stop.target or stop.labels or stop.moves[0].context or len(stop.links) != 1:
+        return False
+    factor, members = stop.links[0].scores, {*stop.scope, stop.moves[0].variable}
+    return factor is not None and len(factor.leaves) == 1 and members == {*factor.unknown}

@@ -10,15 +10,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from dbnkit.inference.lanes import WIDTH, if_above, lane_max, load, repeated
+from dbnkit.runtime.arrays import Floats
 from dbnkit.runtime.kernels import Function
 
-LANES = 4
-NARROW, WIDE = 8, 32
+NARROW, WIDE = WIDTH, 32
 """How many columns of a matrix are worked on at once. Its width is a multiple of the first."""
 UNDERFLOW = -708.0
 
 _DOUBLE, _LONG = ir.DoubleType(), ir.IntType(64)
-_VECTOR = ir.VectorType(_DOUBLE, LANES)
 _FUSED = ("contract",)
 _LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.42860682030941723212e-6
 # Adding this leaves a small number's nearest integer in the lowest bits.
@@ -78,39 +78,35 @@ def log_of_total(typing: Any, x: Any) -> Any:
     return types.float64(types.float64), _log
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def either(typing: Any, condition: Any, then: Any, otherwise: Any) -> Any:
+    """`then if condition else otherwise` for integers, which the compiler may not make a branch."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, types.int64, types.int64), generate
+
+
 def _vector_at(
-    context: Any, builder: Any, kind: Any, array: Any, vector: Any = _VECTOR
+    context: Any, builder: Any, kind: Any, array: Any, vector: Any
 ) -> Callable[[Any], Any]:
     """Gives a pointer to the lanes at any index of the array's flat data."""
     data = context.make_array(kind)(context, builder, array).data
     return lambda index: builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
 
 
-def _distance(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    point = _vector_at(context, builder, signature.args[0], arguments[0])
-    table = _vector_at(context, builder, signature.args[2], arguments[2])
-    _, point_start, _, row_start, width = arguments
-    total = cgutils.alloca_once_value(builder, _VECTOR([0.0] * LANES))
-    with cgutils.for_range_slice(builder, _LONG(0), width, _LONG(LANES)) as (index, _):
-        at = builder.add(row_start, index)
-        x = builder.load(point(builder.add(point_start, index)), align=8)
-        gap = builder.fsub(x, builder.load(table(at), align=8))
-        weighted = builder.fmul(gap, builder.load(table(builder.add(at, width)), align=8))
-        term = builder.fmul(gap, weighted, flags=_FUSED)
-        builder.store(builder.fadd(builder.load(total), term, flags=_FUSED), total)
-    a, b, c, d = (builder.extract_element(builder.load(total), _LONG(k)) for k in range(LANES))
-    return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def weighted_distance(
-    typing: Any, points: Any, point: Any, table: Any, row: Any, width: Any
-) -> Any:
-    """`sum(w * (x - m) ** 2)`: x starts at `point`, and m and then w at `row`, in flat arrays.
-
-    `width` is a multiple of LANES.
-    """
-    return types.float64(points, types.int64, table, types.int64, types.int64), _distance
+@lean_helper
+def largest(values: Floats) -> float:
+    whole, tops = len(values) & -WIDTH, repeated(-math.inf)
+    for at in range(0, whole, WIDTH):
+        tops = if_above(load(values, at), tops, load(values, at), tops)
+    top: float = lane_max(tops)
+    for at in range(whole, len(values)):
+        top = max(top, values[at])
+    return top
 
 
 def _row_by_matrix(maximises: bool) -> Any:

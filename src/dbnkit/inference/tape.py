@@ -10,6 +10,7 @@ from dbnkit.inference.backward import backward
 from dbnkit.inference.batches import Batch
 from dbnkit.inference.forward import forward
 from dbnkit.inference.graph import Graph
+from dbnkit.inference.lanes import WIDTH
 from dbnkit.inference.layout import Frames, Tape
 from dbnkit.inference.passes import NO_STATE, Job, Passes, Result, State, blank_result
 from dbnkit.runtime.arrays import Floats
@@ -52,7 +53,7 @@ class TapePasses(Passes):
     def advance(self, start: int, stop: int, state: State) -> tuple[int, State]:
         if state is NO_STATE and self.graph and self.graph.size > MAX_COMPILED_ARCS // 4:
             self.graph.clear()
-            self.circuit = self.graph.circuit
+            self.circuit, self._frames = self.graph.circuit, None
         frames = self._staged(start, start + 1)
         stop = min(stop, frames.origin + len(frames.positions))
         while (end := self._forward(frames, start, stop, state, SHORT_TAPE)) == start:
@@ -71,7 +72,7 @@ class TapePasses(Passes):
         nodes = tape.cursor[layout.NODES]
         tape.posterior[:nodes] = 0
         tape.posterior[self._last_state][: len(seed)] = seed
-        room = nodes * bool(job.evidence.scorers and (job.goal.statistics or self.result.means))
+        room = nodes * self._uses_scores
         listed, weights = np.empty((3, room), dtype=np.int64), np.empty(room)
         # Each step of the data has its own random numbers, however the data is cut.
         luck = job.settings.seed + self.batch.start
@@ -91,6 +92,11 @@ class TapePasses(Passes):
         self.tape = _new_tape(2 * len(self.tape.arc), self.job)
 
     @property
+    def _uses_scores(self) -> bool:
+        """Whether the posterior of each Gaussian is needed."""
+        return bool(self.job.evidence.scorers and (self.job.goal.statistics or self.result.means))
+
+    @property
     def _last_state(self) -> slice:
         """Where the nodes that the last whole step ended in are on the tape."""
         return slice(self.tape.cursor[layout.STATE_START], self.tape.cursor[layout.STATE_STOP])
@@ -100,7 +106,7 @@ class TapePasses(Passes):
         settings, findings = self.job.settings, self.result.findings
         while True:
             if len(self.tape.slot) < (nodes := len(self.circuit.entry)):
-                self.tape = self.tape._replace(slot=np.empty(2 * nodes, dtype=np.uint32))
+                self.tape = self.tape._replace(slot=np.zeros(2 * nodes, dtype=np.int64))
             status = forward(self.circuit, frames, settings, self.tape, findings, stop, enough)
             if status != layout.UNEXPANDED:
                 return int(self.tape.cursor[layout.FRAME])
@@ -114,7 +120,12 @@ class TapePasses(Passes):
             part = self.batch.cut(start, max(stop, start + STAGED_VALUES // width))
             contexts = np.array(part.contexts, dtype=np.int32)
             values = self.job.evidence.values(part)
-            frames = self._frames = Frames(start, part.positions, part.ends, contexts, values)
+            count, gaps = self.job.evidence.packed_count, bool(np.isnan(values.sum()))
+            frames = self._frames = Frames(
+                *(start, part.positions, part.ends, contexts, values, gaps, not self._uses_scores),
+                blocks=np.empty((count, WIDTH)),
+                tags=np.full((count, 2), -1),
+            )
         return frames
 
     def _load(self, start: int, state: State) -> None:
@@ -123,7 +134,8 @@ class TapePasses(Passes):
             self.lengthen()
         tape = self.tape
         tape.node[:count], tape.value[:count] = state
-        tape.cursor[:], tape.levels[:] = 0, 0
+        tape.cursor[: layout.EPOCH], tape.levels[:] = 0, 0
+        tape.cursor[layout.EPOCH] += len(tape.node)
         tape.cursor[layout.FRAME], tape.cursor[layout.OPERATION] = start, -1
         tape.cursor[layout.NODES] = tape.cursor[layout.STATE_STOP] = count
 
@@ -155,7 +167,7 @@ def _new_tape(arcs: int, job: Job) -> Tape:
         score=np.empty(arcs),
         runs=np.empty((runs, layout.SIDES + 1), dtype=np.int64),
         spans=np.zeros((job.tables, layout.MODE + 1), dtype=np.int64),
-        slot=np.empty(0, dtype=np.uint32),
-        cursor=np.zeros(layout.KEPT_RUNS + 1, dtype=np.int64),
+        slot=np.empty(0, dtype=np.int64),
+        cursor=np.zeros(layout.EPOCH + 1, dtype=np.int64),
         levels=np.zeros(layout.FLOOR + 1),
     )

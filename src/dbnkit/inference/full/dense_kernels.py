@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbnkit.inference.forward import LOWEST, largest
 from dbnkit.inference.lanes import (
     WIDTH,
     first_equal,
@@ -21,8 +20,8 @@ from dbnkit.inference.lanes import (
     repeated,
     store,
 )
-from dbnkit.inference.layout import Findings, Stretch
-from dbnkit.inference.simd import exp_of_negative, lean_helper, max_plus, multiply_add
+from dbnkit.inference.layout import LOWEST, Findings, Stretch
+from dbnkit.inference.simd import exp_of_negative, largest, lean_helper, max_plus, multiply_add
 from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.kernels import lean_kernel
 

@@ -11,6 +11,7 @@ from dbnkit.inference.evidence import Evidence, Scorer, Uses
 from dbnkit.inference.full import forest_kernels as kernels
 from dbnkit.inference.full.forest_kernels import Sums
 from dbnkit.inference.graph import Graph
+from dbnkit.inference.lanes import WIDTH
 from dbnkit.inference.layout import Findings
 from dbnkit.inference.plan import Stop
 from dbnkit.runtime.arrays import Array, Floats
@@ -178,9 +179,6 @@ class Evaluator:
         if not scorer.direct:
             out[:] = scorer.scores(batch)[keys]
             return
-        points = batch.vectors[scorer.factor.child]
-        size = points.shape[1]
-        packed = scorer.rows(self._evidence.packed)
-        mean, weight = packed[keys, :size], packed[keys, scorer.width : scorer.width + size]
-        tile = np.zeros((size + 1, kernels.TILE))
-        kernels.score_gaussians(points, mean, weight, 0.5 * np.log(weight / np.pi), tile, out)
+        points, rows = batch.vectors[scorer.factor.child], scorer.rows(self._evidence.packed)
+        tile = np.zeros((scorer.width + 1, kernels.TILE + WIDTH))
+        kernels.score_gaussians(points, rows, keys, tile, out)

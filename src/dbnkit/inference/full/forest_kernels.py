@@ -4,8 +4,9 @@ import math
 from typing import NamedTuple
 
 from dbnkit.inference.backward import NEGLIGIBLE
-from dbnkit.inference.forward import LOWEST
-from dbnkit.inference.layout import Findings
+from dbnkit.inference.densities import densities
+from dbnkit.inference.lanes import WIDTH, store
+from dbnkit.inference.layout import LOWEST, Findings
 from dbnkit.inference.simd import exp_of_negative, log_of_total
 from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.kernels import lean_kernel
@@ -26,34 +27,22 @@ class Sums(NamedTuple):
 
 
 @lean_kernel
-def score_gaussians(
-    points: Floats, mean: Floats, weight: Floats, peak: Floats, tile: Floats, out: Floats
-) -> None:
-    """Diagonal Gaussians' log densities. `weight` is half the precision, `peak` its log height."""
-    size = points.shape[1]
+def score_gaussians(points: Floats, rows: Floats, keys: Array, tile: Floats, out: Floats) -> None:
+    """The log densities under some packed rows. `tile` has a row for each dimension plus one."""
+    dimensions = len(tile) - 1
     for start in range(0, len(points), TILE):
         count, gaps = min(TILE, len(points) - start), False
         for step in range(count):
             point = points[start + step]
-            for dimension in range(size):
+            for dimension in range(len(point)):
                 tile[dimension, step] = point[dimension]
                 gaps |= point[dimension] != point[dimension]
-        total = tile[size]
-        for row in range(len(mean)):
-            total[:] = 0.0
-            for dimension in range(size):
-                centre, scale, top = (
-                    mean[row, dimension],
-                    weight[row, dimension],
-                    peak[row, dimension],
-                )
-                for step in range(TILE):
-                    gap = tile[dimension, step] - centre
-                    if not gaps or gap == gap:
-                        total[step] += top - scale * gap * gap
-            scores = out[row, start : start + count]
+        for index in range(len(keys)):
+            row, found, scores = rows[keys[index]], tile[dimensions], out[index, start:]
+            for step in range(0, count, WIDTH):
+                store(found, step, densities(row, dimensions, tile, step, gaps))
             for step in range(count):
-                scores[step] = total[step]
+                scores[step] = found[step]
 
 
 @lean_kernel

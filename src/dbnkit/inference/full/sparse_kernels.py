@@ -3,9 +3,8 @@
 import math
 from typing import NamedTuple
 
-from dbnkit.inference.forward import LOWEST, largest
-from dbnkit.inference.layout import BEST, Findings, Settings, Stretch
-from dbnkit.inference.simd import exp_of_negative, lean_helper, log_of_total
+from dbnkit.inference.layout import BEST, LOWEST, Findings, Settings, Stretch
+from dbnkit.inference.simd import exp_of_negative, largest, lean_helper, log_of_total
 from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.kernels import lean_kernel
 
