@@ -306,6 +306,23 @@ def test_a_pruned_model_backs_off_as_arpa_does():
     assert np.bincount(drawn) / 9_000 == pytest.approx([0.1, 0.54, 0.36], abs=0.02)
 
 
+def test_drawing_ends_where_contexts_leave_nothing_to_back_off_to():
+    """Every level lists both values, with probabilities far short of one."""
+    levels = [
+        Ngrams(
+            np.zeros((1, depth), int),
+            np.ones(1),
+            np.array([[*[0] * depth, value] for value in (0, 1)]),
+            np.array([0.003, 0.001]),
+        )
+        for depth in range(8)
+    ]
+    parents = [f"word[-{lag}]" for lag in range(1, 8)]
+    model = Backoff.from_ngrams(levels, parents=parents, states=range(2))
+    drawn = model.sample([np.zeros(4_000, int)] * 7, 4_000, np.random.default_rng(0))
+    assert drawn.mean() == pytest.approx(0.25, abs=0.03)
+
+
 @pytest.mark.parametrize(
     ("description", "message"),
     [

@@ -23,7 +23,7 @@ def log_likelihood(words, classes):
 
 @given(st.lists(st.integers(0, 7), min_size=10, max_size=40), st.integers(0, 9))
 def test_no_single_move_improves_the_classes(words, seed):
-    words = np.array([*words, 1])
+    words = np.array([*words, *words, 1])  # Twice, so that no word is too rare for a class.
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(induction, "LEAST_GAIN", 0)
         [classes] = induce_classes(text_of(words, 8), [4], seed, workers=1)

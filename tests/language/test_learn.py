@@ -4,6 +4,7 @@ import pytest
 
 import dbnkit
 from dbnkit.data.read import read
+from dbnkit.distributions.smoothing.rehearsal import Rehearsal
 from dbnkit.formats.models import load, save
 from dbnkit.language import learn
 from dbnkit.language.context import context_posteriors, word_log_probs
@@ -14,6 +15,7 @@ from dbnkit.language.learn import learn_language_model
 from dbnkit.language.nearest import nearest_ngram
 from dbnkit.language.prediction import predict
 from dbnkit.runtime.errors import DbnkitError
+from dbnkit.structure.node import Node
 
 
 def tagged_words(groups, seed):
@@ -112,6 +114,29 @@ def test_a_context_still_counts_when_another_has_a_new_value():
         assert predict(network, "the", {"x": 1, "y": "new"})["x1"] > 0.9
     with pytest.warns(dbnkit.DbnkitWarning, match="never met"):
         assert predict(network, "the x0 and", {"x": "new", "y": 2})["y2"] > 0.9
+
+
+def test_the_default_looks_as_far_back_as_the_text_needs():
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"text": [f"{w} x x x x x x {w}" for w in rng.choice(list("abcd"), 500)]})
+    network = learn_language_model(read(frame, text="text"), workers=1)
+    assert predict(network, "c x x x x x x")["c"] > 0.9
+
+
+@pytest.mark.parametrize(("lines", "taken"), [(3, True), (2_000, False)])
+def test_the_previous_word_is_taken_on_trust_until_the_text_speaks_against_it(lines, taken):
+    rng = np.random.default_rng(0)
+    texts = [" ".join(rng.choice(list("abcdef"), n - 1)) for n in rng.geometric(0.1, lines)]
+    network = learn_language_model(read(pl.DataFrame({"text": texts}), text="text"), workers=1)
+    assert (("word[-1]", "word") in network.arcs) == taken
+
+
+def test_held_out_words_are_unknown_where_new_text_would_have_them_so():
+    texts = [f"a pair{line} pair{line}" for line in range(50)]
+    rehearsal = Rehearsal(read(pl.DataFrame({"text": texts}), text="text"), "word", 0)
+    column = rehearsal.column(Node("word"))
+    assert set(column.asked) == {0, 1, 2}
+    assert [len(set(kept)) for kept in column.kept] == [2 + 40] * 5
 
 
 @pytest.mark.parametrize("texts", [["a"], ["a a", "a a"], ["a b c", "a b", "", "c c a b"]], ids=str)

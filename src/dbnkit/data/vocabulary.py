@@ -45,11 +45,17 @@ def with_vocabularies(data: WrittenDataset, names: Sequence[str]) -> WrittenData
     return attrs.evolve(data, variables=variables, columns=columns, rare=rare)
 
 
-def _common_codes(labels: Sequence[Label], codes: Integers, min_count: int) -> Integers:
-    counts = np.zeros(len(labels), dtype=np.int64)
+def code_counts(codes: Integers, size: int) -> Integers:
+    """How often each state occurs."""
+    counts = np.zeros(size, dtype=np.int64)
     for start in range(0, len(codes), 2**20):  # In parts, as bincount widens what it is given.
         part = codes[start : start + 2**20]
-        counts += np.bincount(part[part >= 0] if part.min() < 0 else part, minlength=len(labels))
+        counts += np.bincount(part[part >= 0] if part.min() < 0 else part, minlength=size)
+    return counts
+
+
+def _common_codes(labels: Sequence[Label], codes: Integers, min_count: int) -> Integers:
+    counts = code_counts(codes, len(labels))
     common = np.flatnonzero(counts[len(MARKERS) :] >= min_count) + len(MARKERS)
     spelled = np.array(sorted(common.tolist(), key=lambda code: str(labels[code])), np.int64)
     return np.append(range(len(MARKERS)), spelled[np.argsort(-counts[spelled], kind="stable")])

@@ -7,13 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.labels import recoded
 from dbnkit.data.variable import END_CODE, UNKNOWN_CODE, WORD
+from dbnkit.data.vocabulary import code_counts
+from dbnkit.distributions.smoothing.split import INDUCED_CLASSES
 from dbnkit.language.exchange import Neighbours, exchange_pass
 from dbnkit.runtime.arrays import Integers, Mask
 from dbnkit.runtime.workers import Workers, parallel_map
 
 # Each granularity has the vocabulary's size to this power as its number of classes.
-GRANULARITIES = {"class_coarse": 0.4, "class_medium": 0.535, "class_fine": 0.665}
+GRANULARITIES = dict(zip(INDUCED_CLASSES, (0.4, 0.535, 0.665), strict=True))
 MOST_CLASSES = 1000
 
 MOST_PASSES = 20
@@ -44,9 +47,12 @@ def induce_classes(
 ) -> list[Integers]:
     """For each number of classes, every word's class. Class 0 holds the sentence end alone.
 
-    Words that `data` lacks join the class of the unknown word.
+    Words that are too rare in `data` to be in its vocabulary join the class of the unknown word.
     """
-    bigrams = count_bigrams(data.columns[WORD], data.variable(WORD).size)
+    words, size = data.columns[WORD], data.variable(WORD).size
+    rare = code_counts(words, size) < data.layout.min_count
+    rare[END_CODE] = False
+    bigrams = count_bigrams(recoded(words, np.where(rare, UNKNOWN_CODE, range(size)), size), size)
     return list(parallel_map(partial(_exchange, bigrams, seed), sizes, workers))
 
 

@@ -10,7 +10,7 @@ from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
 from dbnkit.distributions.backoff import Backoff, plain_paths
 from dbnkit.distributions.smoothing.path import BackoffPath
-from dbnkit.distributions.smoothing.proposals import all_paths
+from dbnkit.distributions.smoothing.proposals import all_paths, own_past
 from dbnkit.distributions.smoothing.rehearsal import Rehearsal
 from dbnkit.distributions.smoothing.weights import (
     fixed_weights,
@@ -23,7 +23,7 @@ from dbnkit.runtime.progress import stage
 from dbnkit.runtime.workers import Workers
 from dbnkit.scores.backoff import BackoffScore
 from dbnkit.structure.history import HeldOutRecord
-from dbnkit.structure.node import Node, as_nodes
+from dbnkit.structure.node import Node, as_nodes, longest_lag
 
 LEAST_PATH_GAIN = 0.0003
 """Nats a case that a path must be worth, to pay for its memory and time."""
@@ -112,7 +112,7 @@ def _record(score: BackoffScore, parents: Sequence[Node], perplexity: float) -> 
     What a parent is worth is measured with fixed weights, as training a gate for each is slow.
     """
     rehearsal = score.rehearsal
-    order, plain = _best_plain(rehearsal)
+    order, plain = _best_plain(rehearsal, max(HIGHEST_PLAIN_ORDER, longest_lag(parents) + 1))
     without = {}
     for parent in parents:
         loss = score.held_out(parents) - score.held_out(set(parents) - {parent})
@@ -122,12 +122,12 @@ def _record(score: BackoffScore, parents: Sequence[Node], perplexity: float) -> 
     )
 
 
-def _best_plain(rehearsal: Rehearsal) -> tuple[int, float]:
+def _best_plain(rehearsal: Rehearsal, highest: int) -> tuple[int, float]:
     """The order and perplexity of the best plain n-gram."""
     static = rehearsal.data.variable(rehearsal.child).static
     best = 0, math.inf
-    for order in range(1, 2 if static else HIGHEST_PLAIN_ORDER + 1):
-        path = BackoffPath([Node(rehearsal.child, lag) for lag in range(1, order)])
+    for order in range(1, 2 if static else highest + 1):
+        path = own_past(rehearsal.child, order - 1)
         perplexity = _perplexity(rehearsal.chances([path], np.flatnonzero(rehearsal.checking))[-1])
         if perplexity >= best[1]:
             break

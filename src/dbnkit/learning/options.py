@@ -9,7 +9,9 @@ import numpy as np
 
 from dbnkit.counting.columns import has_words
 from dbnkit.counting.sharded import columns_of
+from dbnkit.data.dataset import Dataset
 from dbnkit.data.shards import Data
+from dbnkit.data.variable import WORD
 from dbnkit.distributions.base import Distribution
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike
@@ -64,7 +66,7 @@ class Options:
         """How far back the search looks."""
         parents = as_nodes(parent for parent, _ in self.require)
         asked = max(longest_lag(parents), self.knowledge.lags if self.knowledge else 0)
-        lags = max(asked, _default_lags(data)) if self.lags is None else self.lags
+        lags = max(asked, _default_lags(data, self.seed)) if self.lags is None else self.lags
         if lags and not has_words(data) and lags >= (longest := data.lengths.max()):
             advice = "Lower the lags."
             if longest == 1:
@@ -99,9 +101,11 @@ class Options:
         )
 
 
-def _default_lags(data: Data) -> int:
+def _default_lags(data: Data, seed: int) -> int:
     if has_words(data):
-        return TEXT_LAGS
+        from dbnkit.scores.backoff import useful_lags
+
+        return useful_lags(data, WORD, TEXT_LAGS, seed) if isinstance(data, Dataset) else TEXT_LAGS
     transitions = data.step_count - data.sequence_count
     if not transitions or all(variable.static for variable in data.variables.values()):
         return 0

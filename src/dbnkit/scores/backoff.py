@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.variable import WORD
 from dbnkit.distributions.smoothing.cache import CACHE_NODE
 from dbnkit.distributions.smoothing.path import BackoffPath, usual_labels
-from dbnkit.distributions.smoothing.proposals import Roles, core_paths
+from dbnkit.distributions.smoothing.proposals import Roles, core_paths, own_past
 from dbnkit.distributions.smoothing.rehearsal import Rehearsal
 from dbnkit.distributions.smoothing.weights import (
     fixed_weights,
@@ -24,8 +26,11 @@ from dbnkit.structure.node import Node
 STANDARD_ERRORS = 3.0
 OWN_PAST_STANDARD_ERRORS = 1.0
 """A child's own past is one candidate and a likely one, so it needs less proof."""
+PREVIOUS_WORD_CREDIT = 2.5
+"""Nats of belief that a word depends on the one before, as a few sentences cannot prove it."""
 LEAST_GAIN = 0.001
 """Nats a case, about a tenth of a percent of perplexity."""
+MOST_USEFUL_LAGS = 12
 
 # The standard error is taken across at least this many blocks, by cutting them if need be.
 _LEAST_BLOCKS = 12
@@ -106,6 +111,8 @@ class BackoffScore:
     def _price(self, parent: Node) -> float:
         """In held-out nats. The noise is measured beside the child's previous value alone."""
         others, held = self._past - {parent}, self.rehearsal.held_count
+        if parent == Node(WORD, 1) and parent in self._past:
+            return LEAST_GAIN * held - PREVIOUS_WORD_CREDIT
         gains = self._mixture(others | {parent}).by_block - self._mixture(others).by_block
         gain = float(gains.sum())
         errors = (
@@ -153,6 +160,19 @@ class BackoffScore:
             agreement = np.mean(usual[values] == column)
             self._is_class[node.name] = bool(np.ptp(usual) and agreement >= _CLASS_AGREEMENT)
         return bool(node.lag) and self._is_class[node.name]
+
+
+def useful_lags(data: Dataset, child: str, least: int, seed: int) -> int:
+    """How far back a plain n-gram still gains on held-out cases, as it does with characters."""
+    rehearsal = Rehearsal(data.select([child]), child, seed)
+    if rehearsal.too_small:
+        return least
+    fits = (mean_log(rehearsal.chances([own_past(child, lags)])[-1]) for lags in count(least))
+    gains = (longer - shorter for shorter, longer in pairwise(fits))
+    return next(
+        (lags for lags in range(least, MOST_USEFUL_LAGS) if next(gains) < LEAST_GAIN),
+        MOST_USEFUL_LAGS,
+    )
 
 
 def _standard_error(sums: Floats, edges: Integers) -> float:

@@ -10,6 +10,9 @@ from dbnkit.structure.node import Node
 
 Chain = tuple[Node, ...]
 
+# Only the nearest steps are skipped in turn.
+_MOST_SKIPPED = 3
+
 
 class Roles(NamedTuple):
     """A family's parents, by what they can do for the child."""
@@ -21,6 +24,11 @@ class Roles(NamedTuple):
     contexts: Chain
     """The other parents, the most telling first."""
     cache: bool
+
+
+def own_past(child: str, lags: int) -> BackoffPath:
+    """The path of the plain n-gram."""
+    return BackoffPath([Node(child, lag) for lag in range(1, lags + 1)])
 
 
 def core_paths(roles: Roles) -> list[BackoffPath]:
@@ -52,7 +60,7 @@ def _core_paths(roles: Roles) -> Iterator[BackoffPath]:
 def _variations(roles: Roles) -> Iterator[BackoffPath]:
     lead, nearest = roles.lead, roles.lead[:1]
     yield BackoffPath((*lead, *roles.contexts))
-    for skipped in range(len(lead) - 1):
+    for skipped in range(len(lead) - 1)[:_MOST_SKIPPED]:
         yield BackoffPath(lead[:skipped] + lead[skipped + 1 :])
     for context in roles.contexts:
         yield BackoffPath((context,))

@@ -1,7 +1,7 @@
 """Paths counted on part of the data and tried on the rest."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from dbnkit.distributions.smoothing.component import Contexts, Recall
 from dbnkit.distributions.smoothing.discounts import Smoothing
 from dbnkit.distributions.smoothing.gate import Gate, train_gate
 from dbnkit.distributions.smoothing.path import BackoffPath
-from dbnkit.distributions.smoothing.split import Split, split_cases
+from dbnkit.distributions.smoothing.split import INDUCED_CLASSES, Split, split_cases, vocabularies
 from dbnkit.distributions.smoothing.training import Training, case_column, needed_nodes
 from dbnkit.distributions.smoothing.weights import fixed_weights, sample_of, thinned
 from dbnkit.runtime.arrays import Array, Integers
@@ -48,6 +48,7 @@ class _Fold(NamedTuple):
     training: Training
     rows: Integers
     """Which of the asked cases this split holds out."""
+    recall: Recall | None
 
 
 class _Questions(NamedTuple):
@@ -73,11 +74,13 @@ class Rehearsal:
         run = np.clip(len(held) // (10 * _CHECKED_RUN), 1, _LONGEST_RUN)
         self.checking = np.arange(len(held)) // run % _CHECKED_RUN == 0
         self.sample = np.arange(len(held))[sample_of(len(held))]
-        self._kept = [split.kept for split in splits]
+        self._splits = splits
         self._asked = _with_repeats(held)
-        self._split_of = _with_repeats(np.repeat(np.arange(len(splits)), counts))
+        split_of = _with_repeats(np.repeat(np.arange(len(splits)), counts))
+        self._rows = [np.flatnonzero(split_of == split) for split in range(len(splits))]
         self._columns: dict[Node, Column] = {}
         self._trials: dict[BackoffPath, _Trial] = {}
+        self._vocabularies: dict[str, list[Array]] = {}
 
     @property
     def too_small(self) -> bool:
@@ -92,16 +95,15 @@ class Rehearsal:
         child = self.column(Node(self.child))
         columns = {node: self.column(node) for node in needed_nodes(new)}
         asked = {node: column.asked for node, column in columns.items()}
-        recall = Recall(self.data.columns[CACHE], self._asked + 1) if self.has_cache else None
         folds = []
         for split, values in enumerate(child.kept):
             kept = {node: column.kept[split] for node, column in columns.items()}
             training = Training(values, kept, self.size, self.smoothing, self.has_cache)
-            folds.append(_Fold(training, np.flatnonzero(self._split_of == split)))
+            folds.append(_Fold(training, self._rows[split], self._recalls[split]))
         order = np.random.default_rng(self.seed).permutation(self.held_count)
         questions = _Questions(
             child.asked.astype(np.int32),
-            Contexts(asked, recall, slice(None), len(self._asked)),
+            Contexts(asked, None, slice(None), len(self._asked)),
             self.sample,
             {node: asked[node][order] for node in asked if not node.lag and node != CACHE_NODE},
         )
@@ -116,8 +118,31 @@ class Rehearsal:
                 rng = np.random.default_rng([self.seed, *node.name.encode()])
                 again = asked[self.held_count :]
                 again[rng.random(len(again)) < 0.5] = UNSEEN
-            self._columns[node] = Column([column[kept] for kept in self._kept], asked)
+            kept = []
+            for index, (split, rows) in enumerate(zip(self._splits, self._rows, strict=True)):
+                kept.append(self._as_known(node.name, index, column[split.kept]))
+                asked[rows] = self._as_known(node.name, index, asked[rows])
+            self._columns[node] = Column(kept, asked)
         return self._columns[node]
+
+    def _as_known(self, name: str, split: int, codes: Array) -> Array:
+        """The codes, with `<unk>` for each word that is in the vocabulary only by its held cases.
+
+        New text never has such words. Left in, they would call for too much smoothing.
+        """
+        if name not in self._vocabularies:
+            self._vocabularies[name] = vocabularies(self.data, name, self.child, self._splits)
+        tables = self._vocabularies[name]
+        return tables[split].astype(codes.dtype)[codes] if tables else codes
+
+    @cached_property
+    def _recalls(self) -> Sequence[Recall | None]:
+        if not self.has_cache:
+            return [None] * len(self._splits)
+        return [
+            Recall(self._as_known(self.child, split, self.data.columns[CACHE]), self._asked + 1)
+            for split in range(len(self._splits))
+        ]
 
     def levels(self, path: BackoffPath) -> list[tuple[Node, ...]]:
         """The parents that each level of the path looks at."""
@@ -170,9 +195,8 @@ class Rehearsal:
 def _usable_splits(data: Dataset, child: str, seed: int) -> list[Split]:
     """The splits without the cases whose child is missing."""
     splits = split_cases(data, child, seed)
-    temporal = {name for name, variable in data.variables.items() if not variable.static}
-    # Word classes may have been induced from all but the first split's held-out cases.
-    if data.layout.shape == "sentences" and temporal - {child, CACHE}:
+    # Word classes are induced from all but the first split's held-out cases.
+    if data.layout.shape == "sentences" and data.variables.keys() & INDUCED_CLASSES:
         splits = splits[:1]
     column, usable = data.columns[child], []
     for kept, held, blocks in splits:
@@ -200,7 +224,8 @@ def _try_path(folds: Sequence[_Fold], questions: _Questions, path: BackoffPath) 
         np.empty((features, len(values)), dtype=np.float16),
         {node: np.empty((levels, len(sample)), dtype=np.float32) for node in present},
     )
-    for component, (_, rows) in zip(components, folds, strict=True):
+    for component, (_, rows, recall) in zip(components, folds, strict=True):
+        contexts = contexts._replace(recall=recall)
         lookup = component.look(contexts.only(rows))
         trial.chances[:, rows] = lookup.chances(values[rows])
         trial.features[:, rows] = lookup.features()

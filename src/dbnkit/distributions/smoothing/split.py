@@ -1,15 +1,20 @@
 """Which cases are held out to judge a model of the others."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.variable import START, UNKNOWN_CODE
+from dbnkit.data.vocabulary import MARKERS, code_counts, is_open
 from dbnkit.runtime.arrays import Integers
 
 FOLDS = 5
 MAX_HELD = 200_000
 MAX_KEPT = 1_200_000
+INDUCED_CLASSES = "class_coarse", "class_medium", "class_fine"
+"""The variables that are derived from `kept_sequences`."""
 
 _STRETCH = 20_000
 _LEAST_STRETCHES, _MOST_STRETCHES = 10, 400
@@ -52,6 +57,21 @@ def kept_sequences(data: Dataset, child: str, seed: int) -> Integers:
     held = split_cases(data, child, seed)[0].held
     untouched[np.searchsorted(data.offsets, held, "right") - 1] = False
     return np.flatnonzero(untouched) if untouched.any() else np.arange(data.sequence_count)
+
+
+def vocabularies(data: Dataset, name: str, child: str, splits: Sequence[Split]) -> list[Integers]:
+    """For each split, the code of every word had its held cases not been read; START, UNSEEN and
+    MISSING index the end. There are none unless `--min-count` made the variable's vocabulary."""
+    variable, least = data.variable(name), data.layout.min_count
+    if not is_open(variable) or variable.static or data.variable(child).static:
+        return []
+    totals = code_counts(data.columns[name], variable.size)
+    if (totals[len(MARKERS) :] < least).any():
+        return []
+    totals[: len(MARKERS)] = len(data.columns[name]) + least
+    codes = np.arange(variable.size)
+    rests = (totals - code_counts(data.columns[name][each.held], variable.size) for each in splits)
+    return [np.r_[np.where(rest < least, UNKNOWN_CODE, codes), START:0] for rest in rests]
 
 
 def _block_edges(data: Dataset, offsets: Integers) -> Integers:

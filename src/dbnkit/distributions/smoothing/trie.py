@@ -11,9 +11,9 @@ from dbnkit.distributions.smoothing.trie_kernels import ABSENT
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError
 
-# A draw that backs off is repeated until it is a value that the context does not list. That takes
-# one try or fewer on average, unless the weights are far from making the context sum to one.
-_MAX_TRIES = 1_000
+# A draw that backs off is repeated until it is a value that the context does not list. Once a round
+# settles less than this share of the cases, the rest are drawn from their whole distributions.
+_LEAST_SETTLED = 1 / 8
 
 
 def as_fixed(values: ArrayLike, dtype: DTypeLike) -> Array:
@@ -91,12 +91,14 @@ class Trie:
         entries = self._draw_listed(nodes[-1, seen], rng, 1.0)
         drawn[seen[entries != ABSENT]] = self.values[entries[entries != ABSENT]]
         pending = np.flatnonzero(drawn == ABSENT)
-        for _ in range(_MAX_TRIES):
-            if not len(pending):
-                break
+        while tried := len(pending):
             drawn[pending] = self.draw(nodes[:-1, pending], rng)
-            pending = pending[nodes[-1, pending] != ABSENT]
             pending = pending[self._lists(nodes[-1, pending], drawn[pending])]
+            if len(pending) > (1 - _LEAST_SETTLED) * tried:
+                break
+        for node in np.unique(nodes[-1, pending]):
+            cases = pending[nodes[-1, pending] == node]
+            drawn[cases] = self._draw_unlisted(nodes[:, cases[0]], len(cases), rng)
         return drawn
 
     @cached_property
@@ -116,6 +118,16 @@ class Trie:
         uniform = mass * rng.random(len(nodes))
         trie_kernels.draw_listed(self.entries, self._cumulative, nodes, uniform, entries)
         return entries
+
+    def _draw_unlisted(self, nodes: Integers, count: int, rng: np.random.Generator) -> Integers:
+        """Values that one context leaves to those below it or, if there are none, any of its."""
+        values = self.values[: self.entries[1]].copy()
+        nodes = np.repeat(nodes[:, None], len(values), axis=1)
+        below, own = self.chances(nodes, values)[-2:]
+        for chances in (below * ~self._lists(nodes[-1], values), own):
+            if 0 < chances.sum() < np.inf:
+                return rng.choice(values, count, p=chances / chances.sum())
+        raise DbnkitError("The model has a context in which no value is possible. Mend its file.")
 
     def _lists(self, nodes: Integers, values: Integers) -> Array:
         entries = np.empty(len(nodes), dtype=np.int32)
