@@ -114,7 +114,7 @@ class Moments:
         for row in range(1, len(self.values)):
             self.means[row], self.scales[row] = mean, scale = self._units_of(row)
             self.values[row] = np.nan_to_num((self.values[row] - mean) / scale)
-        return self.values @ self.values.T
+        return np.asarray(self.values @ self.values.T)
 
     def _units_of(self, row: int) -> tuple[float, float]:
         known = self.values[row][~np.isnan(self.values[row])]

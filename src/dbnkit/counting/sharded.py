@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from operator import and_, attrgetter, methodcaller
+from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,7 +68,7 @@ class ShardedColumns(Columns):
         return set(self.given.gaps)
 
     def _lasts_a_group(self, name: str) -> bool:
-        return self.given.parts.total(partial(_lasts_a_group, name), and_)
+        return all(self.given.parts.map(partial(_lasts_a_group, name)))
 
 
 def _part(

@@ -47,7 +47,7 @@ def read_shards(
             "A text is read on one machine: use `read`. To evaluate a language model on a cluster, "
             "give `evaluate` the folder and the client."
         )
-    return _read_files(paths, source_name(source), partial(as_dataset, layout=roles), workers)
+    return _read_files(paths, source, partial(as_dataset, layout=roles), workers)
 
 
 def as_data(source: DataSource, layout: Layout | None, workers: Workers) -> Data:
@@ -58,7 +58,7 @@ def as_data(source: DataSource, layout: Layout | None, workers: Workers) -> Data
     is_text = layout is not None and layout.text is not None  # Its vocabulary needs every word.
     if is_text or not is_cluster(workers) or (paths := _parquet_files(source)) is None:
         return as_dataset(source, layout)
-    return _read_files(paths, source_name(source), partial(as_dataset, layout=layout), workers)
+    return _read_files(paths, source, partial(as_dataset, layout=layout), workers)
 
 
 def conform_data(
@@ -83,7 +83,7 @@ def prepared(
         return attrs.evolve(shards, origin=source.origin and task(source.origin))
     if not is_cluster(workers) or (paths := _parquet_files(source)) is None:
         return dealt_out(task(source), workers)
-    return _read_files(paths, source_name(source), task, workers, names)
+    return _read_files(paths, source, task, workers, names)
 
 
 def dealt_out(data: Data, workers: Workers) -> Data:
@@ -123,20 +123,21 @@ def _parquet_files(source: DataSource) -> list[Path] | None:
 
 def _read_files(
     paths: list[Path],
-    source: str,
+    source: Any,
     read: Callable[[Path], Dataset],
     workers: Workers,
     names: Sequence[str] | None = None,
 ) -> Shards:
     """`names` are a network's variables, which says which of them are static."""
+    name = source_name(source)
     with stage("Reading the shards"):
         files: Spread[Path] = spread(paths, workers)
         headers, heights = zip(*files.map(_header), strict=True)
         check_columns(headers, paths)
         if not any(heights):
-            raise DbnkitError(f"There are no rows in {source}. A table needs at least one.")
+            raise DbnkitError(f"There are no rows in {name}. A table needs at least one.")
         parts = files.only(np.flatnonzero(heights).tolist()).keep(read)
-        shards = agreed(parts, names or headers[0], source, find_static=names is None)
+        shards = agreed(parts, names or headers[0], name, find_static=names is None)
         check_units(shards)
     return shards
 

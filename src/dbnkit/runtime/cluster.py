@@ -6,11 +6,12 @@ worker, however many values it holds.
 """
 
 import asyncio
+import logging
 import time
 from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import reduce
 from importlib import metadata
 from operator import add
@@ -55,8 +56,12 @@ def connected(address: str) -> Iterator[Any]:
             f"Cannot reach a Dask scheduler at '{address}' ({str(error).rstrip('.')}). Check that "
             "`dask scheduler` is running, and give its address, such as tcp://127.0.0.1:8786."
         ) from None
-    with client:
-        yield client
+    # If the scheduler is lost, `_talking` says so, and Dask would add tracebacks of its own.
+    log = logging.getLogger("distributed.client")
+    with ExitStack() as stack:
+        stack.callback(log.setLevel, log.level)
+        log.setLevel(logging.CRITICAL)
+        yield stack.enter_context(client)
 
 
 class _Bundle(NamedTuple):
@@ -171,7 +176,8 @@ class OnCluster(Spread[Value]):
     def total(
         self, task: Callable[[Value], Result], plus: Callable[[Result, Result], Result] = add
     ) -> Result:
-        return reduce(plus, self._ask(task, plus))
+        sums: list[Result] = self._ask(task, plus)
+        return reduce(plus, sums)
 
     def _ask(self, task: Callable[[Value], Any], plus: remote.Plus | None) -> list[Any]:
         """An answer from each worker. What a lost one owed is asked of those that take over."""
@@ -233,7 +239,8 @@ def _talking() -> Iterator[None]:
             yield
     except distributed.KilledWorker:
         raise DbnkitError(_DEADLY) from None
-    except (OSError, CancelledError, distributed.client.ClosedClientError) as error:
+    except (OSError, CancelledError, distributed.client.ClosedClientError):
         raise DbnkitError(
-            f"The connection to the Dask scheduler was lost ({error}). Start it, and run again."
+            "The connection to the Dask scheduler was lost, or its client was closed. Connect, and "
+            "run again."
         ) from None
