@@ -224,6 +224,18 @@ def test_a_quoted_cell_may_hold_lines_and_delimiters(saved):
     assert read_table(saved('a,b\n"x\n""y"", z",\n')).rows() == [('x\n"y", z', None)]
 
 
+@pytest.mark.parametrize("key", ["7", "pets"])
+def test_prose_with_commas_and_line_breaks_is_one_cell(saved, key):
+    prose = "great, really\nclean, quiet, cheap"
+    assert read_table(saved(f'key,text\n{key},"{prose}"\n')).rows() == [(key, prose)]
+
+
+@pytest.mark.parametrize("rows", ['1,"a\n2, b"', 'x,"a\ny,b"', 'x, "a\ny, b"'])
+def test_two_stray_quotes_that_would_join_rows_are_refused(saved, rows):
+    with pytest.raises(DbnkitError, match=r"line 2 .* line 3"):
+        read_table(saved(f"key,text\n{rows}\n"))
+
+
 def test_one_column_of_sentences_may_hold_other_delimiters(saved):
     lines = ["yes; no", "a | b; c", "so then"]
     assert read_table(saved("text\n" + "\n".join(lines)))["text"].to_list() == lines

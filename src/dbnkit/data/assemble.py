@@ -106,7 +106,9 @@ def _read_columns(
         parts = [frame[part] for part in members[name]]
         if name in continuous or len(parts) > 1:
             return continuous_column(name, parts, source)
-        return (discrete_column if name in discrete else detected_column)(parts[0], source)
+        if name in discrete:
+            return discrete_column(parts[0], source)
+        return detected_column(parts[0], source, wordlike=bool(layout.text and layout.sequence))
 
     workers = None if frame.height * len(members) > _THREADED_CELLS else 1
     columns = []

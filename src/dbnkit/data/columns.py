@@ -72,8 +72,11 @@ def continuous_column(name: str, parts: Iterable[pl.Series], source: str) -> Col
     return Variable(name, dimensions=values.shape[1]), values
 
 
-def detected_column(cells: pl.Series, source: str) -> Column:
-    """Decimals are continuous; labels and whole numbers are discrete."""
+def detected_column(cells: pl.Series, source: str, *, wordlike: bool = False) -> Column:
+    """Decimals are continuous; labels and whole numbers are discrete.
+
+    Among `wordlike` labels, such as lemmas, nothing is odd enough for a warning.
+    """
     if isinstance(cells.dtype, pl.List | pl.Array):
         continuous = cells.dtype.inner.is_numeric()
     else:  # Many decimals in the first rows settle it, without coding every cell as a label.
@@ -85,7 +88,8 @@ def detected_column(cells: pl.Series, source: str) -> Column:
     if not continuous:
         variable, codes = discrete_column(cells, source)
         if not _are_decimals(cells.name, variable.labels, source):
-            _warn_of_doubtful_labels(cells.name, variable.labels, len(cells) - cells.null_count())
+            if not wordlike:
+                _warn_of_doubtful_labels(cells.name, variable.labels, cells.count())
             return variable, codes
     return continuous_column(cells.name, [cells], source)
 

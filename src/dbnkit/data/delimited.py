@@ -161,7 +161,8 @@ def _records(lines: list[str], delimiter: str, source: str, first: int) -> Itera
                 raise DbnkitError(
                     f"A quote on line {first + position:,} of {source} closes only on line "
                     f"{first + position + span - 1:,}, and would join those rows into one. "
-                    'Write a quote that is part of the text as "" within a quoted cell.'
+                    'Write a quote that is part of the text as "" within a quoted cell. '
+                    "If the lines do belong to one cell, save the table as Parquet or xlsx."
                 )
             cells = None
         if cells is None:
@@ -172,8 +173,19 @@ def _records(lines: list[str], delimiter: str, source: str, first: int) -> Itera
 
 
 def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:
-    """Whether each line could be a row of its own."""
-    return width > 0 and all(line.count(delimiter) >= width - 1 for line in lines if line)
+    """Whether each line could be a row like the first, rather than prose with commas in it."""
+
+    def is_numbered(line: str) -> bool:
+        return line.partition(delimiter)[0].strip().isdecimal()
+
+    def marks(line: str) -> int:
+        return line.count(delimiter) - (0 if spaced else line.count(f"{delimiter} "))
+
+    numbered = is_numbered(lines[0])
+    spaced = numbered or lines[0].partition('"')[0].endswith(f"{delimiter} ")
+    return width > 0 and all(
+        marks(line) >= width - 1 and (is_numbered(line) or not numbered) for line in lines if line
+    )
 
 
 def _quoted_record(lines: Iterable[str], delimiter: str) -> tuple[list[str] | None, int]:
