@@ -99,6 +99,13 @@ def test_a_word_of_22000_states_takes_its_previous_word_unforced(tmp_path):
     assert dbnkit.log_likelihood(dbnkit.load(tmp_path / "words.dbn"), test) == before
 
 
+def test_the_steps_before_the_longest_lag_get_trees_too():
+    data = bigrams(22_000, 5_000)
+    network = dbnkit.learn(data, score="mdl-local", require=["w[-1] -> w", "w[-2] -> w"], workers=1)
+    assert [type(stage.distribution) for stage in network["w"].stages()] == [dbnkit.Tree] * 3
+    assert math.isfinite(dbnkit.log_likelihood(network, data))
+
+
 def test_trees_are_fitted_through_empty_cells():
     data = switched(lambda a, b, c: np.where(a, 0.9, np.where(b, 0.5, 0.1)), 2000)
     rng = np.random.default_rng(1)

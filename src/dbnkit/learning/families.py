@@ -16,17 +16,18 @@ SHRINKAGE = 1.0
 
 
 def network_to_fit(structure: Structure, score: FamilyScore) -> Network:
-    """A blank network of the distributions that the score priced. Those it fitted are frozen."""
+    """A blank network of the distributions that the score priced."""
     network, candidates = blank_network(structure), score.candidates
     changed: dict[str, Distribution] = {}
     for name, family in structure.parents.items():
         child, parents = candidates.number(name), candidates.parents(family)
         if name in candidates.inputs:
             continue
-        if (priced := score.distribution(child, parents)) is not None:
-            earlier = [stage.distribution for stage in network[name].stages()][1:]
-            priced = attrs.evolve(priced, static=network[name].static, frozen=not priced.blank)
-            changed[name] = chained([priced, *([] if name == candidates.word else earlier)])
+        stages = (stage.distribution.parents for stage in network[name].stages())
+        priced = [score.distribution(child, candidates.parents(each)) for each in stages]
+        if kinds := [each for each in priced if each is not None]:
+            kinds = [attrs.evolve(each, static=network[name].static) for each in kinds]
+            changed[name] = chained(kinds[:1] if name == candidates.word else kinds)
         elif name == candidates.word or score.costly(child)[list(parents)].any():
             changed[name] = Backoff(parents=family, static=network[name].static)
     return attrs.evolve(network.with_distributions(changed), layout=score.columns.given.layout)

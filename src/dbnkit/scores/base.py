@@ -61,5 +61,5 @@ class FamilyScore(ABC):
         return np.zeros(len(self.candidates.nodes), dtype=np.bool_)
 
     def distribution(self, child: int, parents: Parents) -> Distribution | None:
-        """The distribution that the score priced, blank or fitted, if it is not the usual one."""
+        """The blank distribution that the score priced, if it is not the usual one."""
         return None

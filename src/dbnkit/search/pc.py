@@ -11,7 +11,7 @@ from dbnkit.structure.candidates import Graph
 
 
 def search(
-    problem: Problem, run: Run, *, alpha: float = 0.01, max_given: int = 5, max_sets: int = 60
+    problem: Problem, run: Run, *, alpha: float = 0.01, max_given: int = 5, max_sets: int = 20
 ) -> Iterator[Graph]:
     """Join the pairs that stay dependent, at the level `alpha`, given every set of neighbours.
 
