@@ -112,6 +112,14 @@ def test_bad_input_gets_one_message_and_spares_the_output(run, words, cause):
     assert Path("out.dbn").read_text() == "earlier"
 
 
+def test_the_examples_are_installed_and_never_overwrite(run):
+    facts(run("examples", "--json"))
+    assert facts(run("show", "examples/cycle/machine.toml", "--json"))["arcs"]
+    Path("examples/demo.py").write_text("mine")
+    assert run("examples").exit_code == 2
+    assert Path("examples/demo.py").read_text() == "mine"
+
+
 def test_a_console_that_lacks_a_letter_gets_its_code(run):
     dbnkit.save(dbnkit.Network({"a": dbnkit.Table([1], states=["猫"])}), "a.dbn")
     command = [sys.executable, "-m", "dbnkit", "show", "a.dbn"]

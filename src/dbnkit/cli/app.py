@@ -11,6 +11,7 @@ from dbnkit.cli import (
     compare,
     compose,
     evaluate,
+    examples,
     inference,
     language,
     learn,
@@ -44,6 +45,7 @@ add_commands(
     models.show,
     models.convert,
     reproduce.reproduce,
+    examples.examples,
 )
 app.add_typer(speech.app, name="speech")
 
