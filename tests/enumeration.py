@@ -146,7 +146,8 @@ def random_hmm(rng):
     if kind != 1:
         families["component"] = _discrete(rng, sizes, 2, state)
         families["x"] = _gaussian(rng, sizes, [*state, Node("component")], [], rng.random() < 0.3)
-    return Network(families)
+    final = rng.choice([0, 0.5, 2], sizes["state"]) + np.eye(sizes["state"])[0]
+    return Network(families, final={"state": final} if rng.random() < 0.4 else {})
 
 
 def random_data(rng, network, hidden=(), most=30_000):

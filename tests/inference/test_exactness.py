@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from dbnkit.data.variable import MISSING
 from dbnkit.inference import part, queries, tape
 from dbnkit.inference.engine import Engine
 from dbnkit.inference.full import passes
@@ -26,6 +27,9 @@ def case(request, monkeypatch):
     rng = np.random.default_rng(request.param)
     network = random_network(rng) if request.param < 55 else random_hmm(rng)
     data = random_data(rng, network, hidden=["state", "component"])
+    if request.param >= 70:
+        labels = np.where(np.arange(data.step_count) % 3 == 1, 1, MISSING).astype(np.int8)
+        data = data.with_column(network.variables["state"], labels)
     return network, data, [unroll(network, data, index) for index in range(data.sequence_count)]
 
 

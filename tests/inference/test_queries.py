@@ -356,3 +356,9 @@ def test_a_beam_scores_long_stretches_of_mixtures_as_the_flat_formula_does(dimen
     flat = Network({"state": network["state"]}), Dataset.from_arrays({}, [21, 24], soft=soft)
     found = queries.sequence_log_likelihoods(network, series(values, [21, 24]), beam=WIDE)
     assert_allclose(found, queries.sequence_log_likelihoods(*flat), rtol=1e-12)
+
+
+def test_a_final_state_that_the_data_puts_far_behind_is_still_exact():
+    network = hmm([[0.5, 0.5]] * 2, [0.5, 0.5], [0, 100], final={"state": [0, 1]})
+    expected = 2 * np.log(0.5) + norm.logpdf(0) + norm.logpdf(100)
+    assert_allclose(queries.log_likelihood(network, series([0, 0])), expected, rtol=1e-12)

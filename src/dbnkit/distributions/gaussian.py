@@ -199,6 +199,8 @@ class Gaussian(Distribution):
         shares = np.ones(count) if weights is None else np.array(weights, dtype=np.float64)
         if values.shape[1:] != self.shape[-1:] or shares.shape != (count,):
             raise DbnkitError(f"A Gaussian needs cases of {self.shape[-1]} dimensions.")
+        if any(len(column) != count for column in parents):
+            raise DbnkitError(f"Each parent needs a value for each of the {count:,} cases.")
         cases, rows = np.arange(count), self.rows(parents, count)
         self.add_statistics(total, values, _inputs(parents, count), cases, rows, shares)
         return total

@@ -16,6 +16,9 @@ from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.workers import Workers, parallel_map
+from dbnkit.structure.node import Node
+
+MOST_SOFT_CELLS = 2**24
 
 
 @attrs.define(slots=False)
@@ -36,9 +39,17 @@ class Coverage:
 
     @cached_property
     def data(self) -> Dataset:
-        """The data, with a column of NaN for each continuous variable that it lacks."""
+        """The data, with a column of NaN for each continuous variable that it lacks.
+
+        A few labels of a chain become soft evidence, so that all steps have the same arcs.
+        """
         data = self.given
         for name, variable in self.network.variables.items():
+            if self._is_sparsely_labelled(name):
+                codes = data.columns[name][:, None]
+                allowed = (codes == np.arange(variable.size)) | (codes == MISSING)
+                soft = {**data.soft, name: allowed * data.soft.get(name, 1.0)}
+                data = attrs.evolve(data.select(n for n in data.columns if n != name), soft=soft)
             if not variable.discrete and name not in data.columns:
                 count = data.sequence_count if variable.static else data.step_count
                 data = data.with_column(variable, empty_column(variable, count))
@@ -52,6 +63,17 @@ class Coverage:
                 (column == MISSING).any() if column.ndim == 1 else np.isnan(column.min())
             )
         return self._gaps[name]
+
+    def _is_sparsely_labelled(self, name: str) -> bool:
+        column, variable = self.given.columns.get(name), self.network.variables[name]
+        return (
+            column is not None
+            and variable.discrete
+            and Node(name, 1) in self.network[name].parents
+            and len(column) * variable.size <= MOST_SOFT_CELLS
+            and 2 * np.count_nonzero(column == MISSING) > len(column) > 0
+            and column.min() == MISSING
+        )
 
     @cached_property
     def unknown(self) -> frozenset[str]:

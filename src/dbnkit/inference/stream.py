@@ -116,6 +116,8 @@ class StreamingFilter:
     def _code(self, name: str, label: Any) -> int:
         if label != label:
             return MISSING
+        if isinstance(label, float) and label.is_integer() and str(label) not in self._codes[name]:
+            label = int(label)  # pandas makes floats of a column of whole numbers with a gap.
         if str(label) not in self._codes[name]:
             raise unknown_name("state", str(label), self._codes[name], f"'{name}'")
         return self._codes[name][str(label)]

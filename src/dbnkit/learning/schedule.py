@@ -20,8 +20,9 @@ class Schedule:
         for name, count in (("iterations", self.iterations), ("restarts", self.restarts)):
             if count is not None and count < 1:
                 raise DbnkitError(f"The number of {name} must be at least 1, not {count}.")
-        if not self.tolerance >= 0:
-            raise DbnkitError(f"The tolerance must be zero or more, not {self.tolerance}.")
+        for name, value in (("tolerance", self.tolerance), ("seed", self.seed)):
+            if not value >= 0:
+                raise DbnkitError(f"The {name} must be zero or more, not {value}.")
 
 
 def without(data: Kind, impossible: Integers) -> Kind:

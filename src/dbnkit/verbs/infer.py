@@ -107,6 +107,7 @@ def _spelled(variable: Variable, values: Array) -> Iterator[pl.Series]:
     elif values.ndim == 1:
         yield label_series(variable, values)
     else:
+        values = np.minimum(values, 1)  # Rounding leaves some a hair above.
         best = values.max(axis=1)
         yield label_series(variable, np.where(best > 0, values.argmax(axis=1), MISSING))
         if variable.size > MOST_STATE_COLUMNS:

@@ -26,6 +26,8 @@ class Dense(NamedTuple):
     cells: Array
     labels: Array
     rows: Array
+    final: Floats
+    """Each state's log weight at a sequence's end."""
 
     @property
     def step_size(self) -> int:
@@ -43,7 +45,8 @@ class Dense(NamedTuple):
             )
         square = np.full((onward.shape[1],) * 2, nothing, dtype=np.float64)
         square[:states] = onward
-        matrix = Matrix(square, square.T.copy(), logs[-1], self.labels, states)
+        final = self.final if settings.uses_final and self.final.any() else self.final[:0]
+        matrix = Matrix(square, square.T.copy(), logs[-1], final, self.labels, states)
         return DensePasses(self, matrix, settings)
 
 
@@ -106,7 +109,7 @@ class DensePasses(NamedTuple):
 def dense_of(graph: Graph, forest: Forest) -> Dense | None:
     """None unless each of two phases draws the state in one layer, and weighs it in another."""
     circuit, phases = graph.circuit, graph.phases
-    if len(phases) != 2 or phases[1].exit is not phases[1].layers[0] or circuit.final.any():
+    if len(phases) != 2 or phases[1].exit is not phases[1].layers[0]:
         return None
     if any([len(layer.links) for layer in phase.layers] != [0, 1] for phase in phases):
         return None
@@ -138,4 +141,5 @@ def dense_of(graph: Graph, forest: Forest) -> Dense | None:
     by_state[1], by_state[:, facts[0]] = ZERO, facts
     if (by_state[:, facts[0]] != facts).any() or np.count_nonzero(cells >= 0) < facts.shape[1]:
         return None
-    return Dense(cells, by_state[2:].astype(np.uint32), by_state[1])
+    final = np.pad(circuit.final[graph.nodes_of(phases[1].exit)], (0, width - size))
+    return Dense(cells, by_state[2:].astype(np.uint32), by_state[1], final)

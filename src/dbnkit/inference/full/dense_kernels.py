@@ -37,6 +37,8 @@ class Matrix(NamedTuple):
     onward: Floats
     back: Floats
     start: Floats
+    final: Floats
+    """The last state's log weights, unless all are zero."""
     labels: Array
     states: int
 
@@ -115,8 +117,25 @@ def forward(
                     joint = load(now, at)
                 store(now, at, _raised(joint * scale, LEAST_FACTOR))
             total, shift = 1.0, shift + math.log(total)
+        if stretch.ends[step] and len(matrix.final):
+            mass = _finish(matrix.final, now)
+            if mass != mass:
+                return False
+            shift += mass
         shifts[step] = shift
     return bool(lane_sum(shortfall) == 0)
+
+
+@lean_helper
+def _finish(final: Floats, now: Floats) -> float:
+    """Weigh the last states; gives the log of their total, or NaN if that is in doubt."""
+    top, total = max(largest(final), LOWEST), 0.0
+    for state in range(len(now)):
+        now[state] *= _held(final[state] - top, LEAST_FACTOR)
+        total += now[state]
+    for state in range(len(now) if total else 0):
+        now[state] /= total
+    return math.nan if 0 < total < LEAST_TOTAL else top + math.log(total)
 
 
 @lean_helper
@@ -207,6 +226,8 @@ def best_scores(
         for at in range(0, width, WIDTH):
             store(scores, now + at, load(scores, now + at) + load(stretch.evidence, line + at))
         if stretch.ends[step]:
+            for state in range(len(matrix.final)):
+                scores[step + 1, state] += matrix.final[state]
             masses[step] = largest(scores[step + 1])
 
 

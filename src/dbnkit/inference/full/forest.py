@@ -27,6 +27,7 @@ class Lookup(NamedTuple):
     context: int
     contexts: int
     sums: Sums
+    labelled: bool
 
 
 class Scores(NamedTuple):
@@ -47,15 +48,21 @@ class Forest(NamedTuple):
     @property
     def by_context(self) -> bool:
         """Whether it is one look-up, so that it can be evaluated once for each context."""
-        return len(self.lookups) == 1 and not self.scores and not len(self.sums.rows)
+        alone = len(self.lookups) == 1 and not self.scores and not len(self.sums.rows)
+        return alone and not self.labelled
+
+    @property
+    def labelled(self) -> bool:
+        """Whether any of its arcs report a variable."""
+        return any(each.labelled for each in self.lookups) or bool((self.sums.labels >= 0).any())
 
 
 def forest_of(graph: Graph) -> Forest | None:
-    """None if some table both reads the data and multiplies or reports other things."""
+    """None if some table both reads the data and multiplies other tables."""
     stops = [
         stop for stop in reversed(graph.stops) if stop.scores or (stop.moves and not stop.target)
     ]
-    if any(stop.moves[0].context and (stop.links or stop.labels) for stop in stops if stop.moves):
+    if any(stop.moves[0].context and stop.links for stop in stops if stop.moves):
         return None
     entry, size = graph.circuit.entry, 2
     row_of = np.zeros(len(entry), dtype=np.uint32)
@@ -69,7 +76,8 @@ def forest_of(graph: Graph) -> Forest | None:
         elif context := stop.moves[0].context:
             count = graph.contexts[context].size
             sums = _sums(graph, [stop], row_of, np.arange(1, 1 + len(nodes) * count))
-            lookups.append(Lookup(rows, list(graph.contexts).index(context), count, sums))
+            number = list(graph.contexts).index(context)
+            lookups.append(Lookup(rows, number, count, sums, bool(stop.labels)))
         else:
             plain.append(stop)
     own = np.concatenate([row_of[:0], *(row_of[graph.nodes_of(stop)] for stop in plain)])
@@ -150,6 +158,10 @@ class Evaluator:
             shares = self.buffer("shares", len(forest.sums.cell), count)
             kernels.share_out(forest.sums, posteriors, shares, findings, origin)
         for lookup, (table, shares) in zip(forest.lookups, self._looked_up, strict=True):
+            if lookup.labelled:
+                contexts = batch.contexts[lookup.context].astype(np.int64)
+                own = posteriors[lookup.rows]
+                kernels.report(lookup.sums, own, shares, contexts, findings, origin)
             if len(findings.counts):
                 own = posteriors[lookup.rows]
                 if not forest.by_context:

@@ -112,6 +112,22 @@ def share_out(
 
 
 @lean_kernel
+def report(
+    sums: Sums, posteriors: Floats, shares: Floats, contexts: Array, findings: Findings, origin: int
+) -> None:
+    """Pass a look-up's posteriors on to the labels of its arcs in each step's context."""
+    for step in range(len(contexts)):
+        for node in range(len(posteriors)):
+            which = node * (len(sums.rows) // len(posteriors)) + contexts[step]
+            for arc in range(sums.first[which], sums.first[which + 1]):
+                flow, label = posteriors[node, step] * shares[arc, 0], sums.labels[arc]
+                if len(findings.marginals):
+                    findings.marginals[origin + step, label] += flow
+                elif len(findings.path) and flow > 0:
+                    findings.path[origin + step, findings.owners[label]] = label
+
+
+@lean_kernel
 def by_step(values: Floats, rows: Array, scale: float, out: Floats) -> None:
     """Some of the rows as columns."""
     for start in range(0, len(out), TILE):

@@ -85,7 +85,7 @@ class FullPasses(Passes):
     def retrace(self, seed: Floats) -> Floats:
         evaluator, stretch, findings = self._evaluator, self._stretch, self.result.findings
         scores = self.job.goal.statistics or bool(self.result.means)
-        shared = scores or (evaluator.forest.sums.labels >= 0).any()
+        shared = scores or evaluator.forest.labelled
         posterior = evaluator.buffer(
             "posterior", len(stretch.evidence) * bool(shared), len(self._shape.rows)
         )
