@@ -1,4 +1,4 @@
-"""Random dynamic networks and their data, simulated without dbnkit's own sampler."""
+"""Random networks and their data, simulated without dbnkit's own sampler."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ def generate(kind, seed, *, variables=20, static=3, sequences=300, missing=0.0):
     """
     rng = np.random.default_rng(seed)
     names = [f"s{i}" for i in range(static)] + [f"x{i}" for i in range(variables - static)]
-    discrete = [kind == "discrete" or (kind == "mixed" and i % 2 == 0) for i in range(variables)]
+    discrete = _discrete(kind, variables)
     families = [_parents(child, static, discrete, rng) for child in range(variables)]
     draws = [
         _mechanism(discrete[child], [discrete[parent] for parent, _ in family], rng)
@@ -53,9 +53,27 @@ def generate(kind, seed, *, variables=20, static=3, sequences=300, missing=0.0):
     return Generated(dbnkit.Dataset.from_arrays(columns, lengths, static=constant), arcs)
 
 
+def generate_rows(kind, seed, *, variables, rows, most_parents=2):
+    """Independent rows, in which each variable but the first has a parent, if one suits it."""
+    rng, discrete = np.random.default_rng(seed), _discrete(kind, variables)
+    columns, arcs = [], set()
+    for child in range(variables):
+        earlier = [parent for parent in range(child) if discrete[parent] or not discrete[child]]
+        parents = rng.permutation(earlier)[: rng.integers(most_parents) + 1].tolist()
+        draw = _mechanism(discrete[child], [discrete[parent] for parent in parents], rng)
+        columns.append(draw([columns[parent] for parent in parents], rows))
+        arcs |= {(f"v{parent}", f"v{child}") for parent in parents}
+    arrays = {f"v{index}": columns[index] for index in rng.permutation(variables)}
+    return Generated(dbnkit.Dataset.from_arrays(arrays, np.ones(rows, int)), arcs)
+
+
 def recovery(found, true):
     """The share of the true arcs that were found, and of those found that are false."""
     return len(set(found) & true) / len(true), len(set(found) - true) / max(1, len(found))
+
+
+def _discrete(kind, variables):
+    return [kind == "discrete" or (kind == "mixed" and i % 2 == 0) for i in range(variables)]
 
 
 def _parents(child, static, discrete, rng):

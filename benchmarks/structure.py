@@ -1,7 +1,5 @@
-"""Structure learning, beside PyBNesian, bnlearn (if Rscript has it) and pyAgrum's ktbn."""
+"""Structure learning, beside PyBNesian and pyAgrum's ktbn."""
 
-import shutil
-import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -10,33 +8,23 @@ import numpy as np
 
 import dbnkit
 from benchmarks.dynamic_networks import LAGS, generate, recovery
-from benchmarks.harness import Figures, data_folder, timed
+from benchmarks.harness import Figures, timed
+from benchmarks.standard_networks import Case, Result
 
 LARGE = [("alarm", 1_000_000), ("hepar2", 100_000), ("andes", 20_000), ("pigs", 10_000)]
 SMALL = [("asia", 1_000), ("sachs", 1_000), ("child", 2_000), ("alarm", 5_000), ("alarm", 20_000)]
-UNTUNED = [("insurance", 20_000), ("hailfinder", 20_000), ("munin1", 20_000), ("link", 10_000)]
 DYNAMIC_SEEDS = (1, 2, 3)
-
-BNLEARN = """
-library(bnlearn)
-data <- read.csv(commandArgs(TRUE)[1], colClasses = "factor", check.names = FALSE, na.strings = "")
-seconds <- system.time(found <- tabu(data, score = "bic"))[["user.self"]]
-cat(seconds, t(arcs(found)), sep = "\\n")
-"""
 
 
 def run():
+    for search in ("hc", "auto"):  # Loading the kernels is not timed.
+        Case.sampled(*SMALL[0]).own(search)
     yield Figures(
         "Standard networks",
         "BIC on samples of each network, in CPU seconds on one core. A cell has the time, the "
         "score less the true network's, and the structural Hamming distance. PyBNesian climbs "
-        "hills; bnlearn runs its tabu search, on the cases that take it less than a minute.",
-        [_beside_peers(name, rows) for name, rows in SMALL + LARGE],
-    )
-    yield Figures(
-        "Networks that played no part in choosing the search's settings",
-        "As above.",
-        [_own_searches(*_case(name, rows), name)[0] for name, rows in UNTUNED],
+        "hills. The results of bnlearn are in [search_accuracy.md](search_accuracy.md).",
+        [_beside_pybnesian(Case.sampled(name, rows)) for name, rows in SMALL + LARGE],
     )
     yield Figures(
         "Dynamic networks",
@@ -52,64 +40,27 @@ def run():
     )
 
 
-def _case(name, rows):
-    network = dbnkit.load(data_folder() / "networks" / f"{name}.bif")
-    return network, dbnkit.sample(network, rows, seed=1)
-
-
-def _cell(network, data, arcs, seconds):
-    found = dbnkit.Structure.from_arcs(arcs, network)
-    lead = dbnkit.score(found, data, "bic").total - dbnkit.score(network, data, "bic").total
-    return f"{seconds:.3g}; {round(lead):+}; {dbnkit.compare(network, found).shd}"
-
-
-def _own_searches(network, data, name):
-    row, seconds = {"Case": f"{name}, {data.step_count:,} rows"}, {}
-    for search, repeats in (("hc", 3), ("auto", 1)):
-        learn = partial(dbnkit.learn_structure, data, score="bic", search=search, workers=1)
-        timing = timed(learn, repeats)
-        row[search], seconds[search] = (
-            _cell(network, data, timing.result.arcs, timing.cpu),
-            timing.cpu,
-        )
-    return row, seconds
-
-
-def _beside_peers(name, rows):
+def _beside_pybnesian(case):
     import pandas as pd
     import pybnesian
 
-    network, data = _case(name, rows)
-    row, seconds = _own_searches(network, data, name)
     frame = pd.DataFrame(
         {
-            column: pd.Categorical.from_codes(data.columns[column], variable.labels)
-            for column, variable in data.variables.items()
+            column: pd.Categorical.from_codes(case.data.columns[column], variable.labels)
+            for column, variable in case.data.variables.items()
         }
     )
     climb = partial(
         pybnesian.hc, frame, pybnesian.DiscreteBNType(), score="bic", operators=["arcs"]
     )
-    peer = timed(climb, repeats=3 if rows < 5_000 else 1)
-    row["PyBNesian"] = _cell(network, data, peer.result.arcs(), peer.cpu)
-    found = _bnlearn(frame) if frame.size < 10_000_000 and frame.shape[1] < 300 else None
-    row["bnlearn"] = _cell(network, data, *found) if found else ""
-    return row | {
-        f"PyBNesian / {search}": f"{peer.cpu / own:.2g}" for search, own in seconds.items()
-    }
-
-
-def _bnlearn(frame):
-    if not shutil.which("Rscript"):
-        return None
-    with tempfile.TemporaryDirectory() as folder:
-        frame.to_csv(table := Path(folder) / "data.csv", index=False)
-        (script := Path(folder) / "learn.R").write_text(BNLEARN)
-        done = subprocess.run(["Rscript", script, table], capture_output=True, text=True)
-    if done.returncode:
-        return None
-    seconds, *ends = done.stdout.split()
-    return list(zip(ends[::2], ends[1::2], strict=True)), float(seconds)
+    peer = timed(climb, repeats=3 if len(frame) < 5_000 else 1)
+    own = {"hc": case.own("hc", repeats=3), "auto": case.own("auto")}
+    results = own | {"PyBNesian": Result(peer.result.arcs(), peer.cpu)}
+    return (
+        {"Case": case.name}
+        | {name: f"{each.seconds:.3g}; {case.judged(each)}" for name, each in results.items()}
+        | {f"PyBNesian / {search}": peer.cpu / each.seconds for search, each in own.items()}
+    )
 
 
 def _dynamic(kind, missing):
