@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import sys
 import tempfile
 from collections import Counter
@@ -28,12 +29,13 @@ earlier = pl.concat_list(pl.lit("<s>"), words.list.head(words.list.len() - 1))
 table = table.with_columns(word=words, earlier=earlier).drop("text").explode("word", "earlier")
 frame = table.to_pandas().astype("category")
 forbidden = [("word", other) for other in frame if other != "word"]
-start = time.perf_counter()
+start, cpu = time.perf_counter(), time.process_time()
 network = pybnesian.hc(
     frame, pybnesian.DiscreteBNType(), score="bic", operators=["arcs"], arc_blacklist=forbidden
 )
 arcs = [("word[-1]" if a == "earlier" else a, b) for a, b in network.arcs() if b == "word"]
-print(json.dumps({"arcs": arcs, "seconds": time.perf_counter() - start}))
+seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
+print(json.dumps({"arcs": arcs, "seconds": seconds, "cpu": cpu}))
 """
 
 
@@ -42,6 +44,7 @@ def run():
         folder = Path(name)
         yield plain_perplexities(folder)
         yield learned_perplexities(folder)
+        yield first_run(folder)
         generate().write_parquet(folder / "generated.parquet")
         yield structure_at_scale(folder, folder / "generated.parquet")
         yield from plain_speeds(folder, folder / "generated.parquet")
@@ -84,13 +87,26 @@ def plain_perplexities(folder):
     text = write_lines(with_rare_words_merged(train, train), folder / "train.txt")
     lines, rows = with_rare_words_merged(test, train), []
     for order in range(2, 6):
-        ours = dbnkit.evaluate(plain_ngram(train, order), test)
+        network = plain_ngram(train, order)
+        ours = dbnkit.evaluate(network, test)
+        dbnkit.save(network, folder / "exported.arpa")
+        exported = kenlm.Model(str(folder / "exported.arpa"))
+        scores = np.array(list(map(exported.score, test["text"])))
         model = kenlm.Model(build_kenlm(text, order, folder)[0])
         theirs = 10 ** (-math.fsum(map(model.score, lines)) / ours.tokens)
-        rows.append({"Order": order, "dbnkit": f"{ours.perplexity:.3f}", "KenLM": f"{theirs:.3f}"})
+        rows.append(
+            {
+                "Order": order,
+                "dbnkit": f"{ours.perplexity:.3f}",
+                "KenLM": f"{theirs:.3f}",
+                "Export's error": abs(scores - ours.sentence_log_probs / math.log(10)).max(),
+            }
+        )
     return Figures(
         "Plain Kneser-Ney n-grams",
-        "Perplexity of Switchboard's test split. Words seen once in training are one unknown word.",
+        "Perplexity of Switchboard's test split. Words seen once in training are one unknown word. "
+        "The export's error is the largest difference in a sentence's log10 probability, when "
+        "KenLM reads dbnkit's ARPA file.",
         rows,
     )
 
@@ -138,6 +154,18 @@ def learn_and_evaluate(corpus, options, folder):
     return learned, dbnkit.evaluate(dbnkit.load(model), folder / "test.parquet").perplexity
 
 
+def first_run(folder):
+    words = ["learn", data_folder() / "ifadv" / "train.parquet", "--text", "text"]
+    words += ["--group", "conversation", "-o", folder / "learned.dbn"]
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(folder / "compiled")}
+    runs = {name: run_dbnkit(*words, env=settings) for name in ("First", "Second")}
+    return Figures(
+        "The first run",
+        "`dbnkit learn` on the Dutch corpus. The first run compiles its kernels.",
+        [{"Run": name, "Seconds": run.wall, "CPU seconds": run.cpu} for name, run in runs.items()],
+    )
+
+
 def structure_at_scale(folder, corpus):
     ours = run_dbnkit("learn", corpus, "--text", "text", "-o", folder / "learned.dbn", "--json")
     theirs = run_process(sys.executable, "-c", PYBNESIAN, corpus)
@@ -151,6 +179,7 @@ def structure_at_scale(folder, corpus):
                 "True arcs found": f"{len(arcs & TRUE_ARCS)} of {len(TRUE_ARCS)}",
                 "False arcs": len(arcs - TRUE_ARCS),
                 "Seconds": facts.get("seconds", process.wall),
+                "CPU seconds": facts.get("cpu", process.cpu),
                 "MB": process.megabytes,
             }
         )

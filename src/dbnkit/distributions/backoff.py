@@ -76,16 +76,13 @@ class Backoff(Discrete):
         mixing = self.gate.parameter_count if self.gate else 0
         return mixing + sum(component.parameter_count for component in self.components)
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What the user should know about how this was estimated."""
-        fitted = zip(self.paths, self.components, strict=False)
-        paths = [str(path) for path, component in fitted if component.fell_back]
+    def notes(self, name: str) -> tuple[str, ...]:
+        """What the user should know about how this was estimated for the variable `name`."""
         note = (
-            f"Too few rare counts to estimate every discount on {', '.join(paths)}; "
-            f"used {', '.join(map(str, FALLBACK_DISCOUNTS))} there."
+            f"Too few rare counts to estimate every discount of '{name}'; "
+            f"the others are {', '.join(map(str, FALLBACK_DISCOUNTS))}."
         )
-        return (note,) if paths else ()
+        return (note,) if any(component.fell_back for component in self.components) else ()
 
     @property
     def estimated_log_likelihood(self) -> float | None:

@@ -14,6 +14,8 @@ from dbnkit.runtime.errors import DbnkitError
 from dbnkit.structure.node import longest_lag
 
 _CASES_AT_ONCE = 1 << 18
+# Histories come by the million, so each keeps few guesses at its factors.
+_BEAM = 3
 
 
 def history_length(network: Network) -> int:
@@ -37,7 +39,7 @@ def history_log_probs(
         raise DbnkitError("Give a row of earlier words for each word.")
     if ((words < 0) | (words >= size)).any() or ((histories < START) | (histories >= size)).any():
         raise DbnkitError(f"The codes of this model's words run from 0 to {size - 1:,}.")
-    start = _start(model, given)
+    start = attrs.evolve(_start(model, given), beam=_BEAM)
     result = np.empty(len(words))
     step = max(1, _CASES_AT_ONCE // len(start.sentences) // (32 if model.factors else 1))
     for first in range(0, len(words), step):

@@ -35,6 +35,8 @@ class Hypotheses:
     sentences: Integers
     log_weights: Floats
     columns: Mapping[Node, Array]
+    beam: int = BEAM
+    """How many hypotheses each sentence and context keeps, where factors are too many to sum."""
 
     @classmethod
     def at_start(
@@ -148,9 +150,13 @@ class Hypotheses:
         for distribution, cases in self.model.stages(name, lambda: self._positions()[unknown]):
             chosen = unknown[cases]
             parents = [self.columns[node][chosen] for node in distribution.parents]
-            case, value, weight = _outcomes(
-                distribution, self.model.size(name), parents, len(chosen)
-            )
+            size = self.model.size(name)
+            if name in self.model.own_factors or sums_factors_exactly(self.model):
+                case, value, weight = _outcomes(distribution, size, parents, len(chosen))
+            else:
+                case, value, weight = _best_outcomes(
+                    distribution, size, parents, len(chosen), self.beam
+                )
             rows, found = [*rows, chosen[case]], [*found, value]
             log_probs.append(weight)
         row = np.concatenate(rows)
@@ -183,13 +189,13 @@ class Hypotheses:
 
     def _pruned(self) -> Self:
         """A copy with the best few hypotheses for each sentence and context, if it must be."""
-        if len(self.sentences) <= BEAM or sums_factors_exactly(self.model):
+        if len(self.sentences) <= self.beam or sums_factors_exactly(self.model):
             return self
         context = [self.columns[Node(name)] for name in self.model.contexts]
         _, rivals = distinct_rows(np.column_stack([self.sentences, *context]))
         order = np.lexsort((-self.log_weights, rivals))
         ranks = np.arange(len(order)) - np.searchsorted(rivals[order], rivals[order])
-        best = order[ranks < BEAM]
+        best = order[ranks < self.beam]
         lost = _log_sums(self.log_weights[order], rivals[order])
         lost -= _log_sums(self.log_weights[best], rivals[best])
         # The survivors inherit the weight, so that the belief about the context stays as it was.
@@ -232,6 +238,20 @@ def _outcomes(
         return case, value, np.log(distribution.cells.ravel()[cell])
     case, value = np.divmod(np.arange(count * size), size)
     return case, value, distribution.log_prob(value, [column[case] for column in parents])
+
+
+def _best_outcomes(
+    distribution: Distribution, size: int, parents: list[Array], count: int, most: int
+) -> tuple[Integers, Integers, Floats]:
+    """The `most` likeliest of each case's. The unknown word may have thousands of lemmas."""
+    if not count:
+        return _outcomes(distribution, size, parents, count)
+    rows, which = distinct_rows(np.column_stack([np.zeros(count, dtype=np.int32), *parents]))
+    row, value, log_probs = _outcomes(distribution, size, list(rows.T[1:]), len(rows))
+    order = np.lexsort((-log_probs, row))
+    bounds = np.searchsorted(row[order], np.arange(len(rows) + 1))
+    case, kept = spans(bounds[which], np.minimum(bounds[which] + most, bounds[which + 1]))
+    return case, value[order[kept]], log_probs[order[kept]]
 
 
 def _log_sums(logs: Floats, runs: Integers) -> Floats:

@@ -28,6 +28,7 @@ _LONGEST_DRAWN = 3
 _MOST_ENUMERATED = 5_000_000
 _SENTENCES_TO_COUNT = 100_000
 _SENTENCES_TO_COMPARE = 2_000
+_PARAMETERS_PER_SENTENCE = 20
 
 
 @attrs.frozen
@@ -108,7 +109,9 @@ def _ngrams_to_list(model: WordModel, given: Given | None, order: int) -> list[I
     if isinstance(word, Backoff) and word.initial is None:
         found = [rows for rows in _met_in_training(word) if rows.shape[1] <= order]
         if any(node.lag and node.name != WORD for node in model.memory):
-            found += _drawn(model, given, min(order, longest_lag(model.memory) + 1, _LONGEST_DRAWN))
+            longest = min(order, longest_lag(model.memory) + 1, _LONGEST_DRAWN)
+            count = min(word.parameter_count // _PARAMETERS_PER_SENTENCE, _SENTENCES_TO_COUNT)
+            found += _drawn(model, given, longest, max(count, _SENTENCES_TO_COMPARE))
     else:
         longest = max(longest_lag(model.memory), next(word.stages()).first) + 1
         if model.factors or longest > order or (size + 1) ** longest > _MOST_ENUMERATED:
@@ -137,9 +140,9 @@ def _met_in_training(word: Backoff) -> Iterator[Integers]:
             yield rows[(rows[:, :-1] >= 0).all(axis=1)]
 
 
-def _drawn(model: WordModel, given: Given | None, order: int) -> Iterator[Integers]:
+def _drawn(model: WordModel, given: Given | None, order: int, count: int) -> Iterator[Integers]:
     """N-grams of drawn sentences. Classes and factors make likely many that training never met."""
-    text = sample_sentences(model.network, _SENTENCES_TO_COUNT, given)
+    text = sample_sentences(model.network, count, given)
     rows = np.column_stack([text.aligned(Node(WORD, lag)) for lag in range(order)]).astype(np.int32)
     for length in range(2, order + 1):
         yield rows[rows[:, length - 2] != START, :length]

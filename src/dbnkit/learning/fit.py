@@ -122,7 +122,8 @@ def _reported(network: Network, data: Data, unused: Integers) -> Network:
     assert network.history.fit is not None
     hidden = tuple(name for name in network if name not in data.variables)
     record = attrs.evolve(network.history.fit, skipped=skipped, hidden=hidden)
-    backoffs = [each for each in network.distributions.values() if isinstance(each, Backoff)]
-    notes = [*network.history.notes, *(note for each in backoffs for note in each.notes)]
+    notes = list(network.history.notes)
+    for name, each in network.distributions.items():
+        notes += each.notes(name) if isinstance(each, Backoff) else ()
     history = attrs.evolve(network.history, fit=record, notes=tuple(dict.fromkeys(notes)))
     return attrs.evolve(network, history=history)

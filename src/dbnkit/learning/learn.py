@@ -69,7 +69,9 @@ def _fitted(learned: Learned, data: Data, options: Options) -> Network:
         }
         rest = _fit_small(attrs.evolve(blank, distributions=small | given), data, filled, options)
         history, distributions = rest.history, {**rest.distributions, **ready}
-    notes = [note for each in ready.values() if isinstance(each, Backoff) for note in each.notes]
+    notes = [
+        n for name, each in ready.items() if isinstance(each, Backoff) for n in each.notes(name)
+    ]
     history = attrs.evolve(
         history,
         fit=None if ready else history.fit,
