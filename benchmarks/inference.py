@@ -18,7 +18,8 @@ from benchmarks.inference_peers import (
     hmmlearn_operations,
 )
 
-SECONDS_OF_REPEATS = 0.5
+SECONDS_OF_REPEATS = 0.3
+SLOW_FOR_PEERS = ("The same with 8 components", "10 binary chains, 2,000 steps")
 
 
 def milliseconds(work):
@@ -33,20 +34,21 @@ def against_peers():
     rows = []
     for name, make in cases.CASES.items():
         case = make(np.random.default_rng(0))
-        ours, hmmlearn = dbnkit_operations(case), hmmlearn_operations(case)
-        found, expected = [work() for work in ours], timed(hmmlearn[0])
-        np.testing.assert_allclose(found[0], expected.result, rtol=1e-9)
-        for operation, *tools in zip(
-            OPERATIONS, ours, hmmlearn, dynamax_operations(case), strict=True
-        ):
-            own, *peers = map(milliseconds, tools)
+        part = case.first_tenth() if name in SLOW_FOR_PEERS else case
+        share = len(part.observations) / len(case.observations)
+        tools = dbnkit_operations(case), hmmlearn_operations(part), dynamax_operations(part)
+        np.testing.assert_allclose(dbnkit_operations(part)[0](), tools[1][0](), rtol=1e-9)
+        for operation, *works in zip(OPERATIONS, *tools, strict=True):
+            works[0]()  # Loads the kernels.
+            own, *peers = np.divide(list(map(milliseconds, works)), [1, share, share]).tolist()
             times = dict(zip(("dbnkit", "hmmlearn", "dynamax"), (own, *peers), strict=True))
             rows.append({"Case": name, "Operation": operation, **times, "Ratio": min(peers) / own})
     mean = {"Case": "Geometric mean", "Ratio": geometric_mean(row["Ratio"] for row in rows)}
     method = (
         "Milliseconds of CPU time on one core, in float64, through each tool's public functions. "
         "dbnkit's times include building its graph; dynamax is compiled beforehand, and hmmlearn "
-        "uses scaling. Both peers run the ten chains as one of 1,024 states. The ratio is the "
+        "uses scaling. Both peers run the ten chains as one of 1,024 states. For those and "
+        "the mixtures, the peers' times are scaled up from a tenth of the data. The ratio is the "
         "faster peer's time over dbnkit's. dbnkit's likelihoods agree with hmmlearn's to 1e-9."
     )
     return Figures("One core", method, [*rows, mean])
@@ -57,6 +59,9 @@ def two_workers():
     many = {
         "64 states, 2,000 sequences": cases.symbols(
             rng, [cases.dense_chain(rng, 64)], [200] * 2000
+        ),
+        "16 states, 39-d Gaussians, 4,000 sequences": cases.vectors(
+            rng, [cases.dense_chain(rng, 16)], [100] * 4000, 1
         ),
         "16 states of 8 Gaussians, 2,000 sequences": cases.vectors(
             rng, [cases.dense_chain(rng, 16)], [100] * 2000, 8

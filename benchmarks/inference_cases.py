@@ -34,6 +34,12 @@ class Case(NamedTuple):
     def names(self):
         return [f"chain{index}" for index in range(len(self.chains))]
 
+    def first_tenth(self):
+        lengths = (
+            self.lengths[: len(self.lengths) // 10] if self.lengths[1:].size else self.lengths // 10
+        )
+        return self._replace(observations=self.observations[: lengths.sum()], lengths=lengths)
+
     def network(self):
         sizes = [len(start) for start, _ in self.chains]
         families = {
