@@ -19,12 +19,12 @@ def run():
     yield Figures(
         "Standard networks",
         "BIC on samples of each network. A cell has the score less the true network's, and the "
-        "structural Hamming distance. bnlearn runs its tabu search, on all but link.",
+        "structural Hamming distance. bnlearn runs its tabu search.",
         [_beside_bnlearn(Case.sampled(*each)) for each in TUNED],
     )
     yield Figures(
         "Networks that played no part in choosing the settings",
-        "As above.",
+        "As above. bnlearn refuses a constant column, as in munin1, and is not run on link.",
         [_beside_bnlearn(Case.sampled(*each)) for each in UNTUNED],
     )
     yield Figures(
@@ -37,7 +37,8 @@ def run():
 
 def _beside_bnlearn(case):
     results = {search: case.own(search) for search in ("hc", "tabu", "auto")}
-    if len(case.data.variables) < 500:
+    varied = all(column.min() < column.max() for column in case.data.columns.values())
+    if varied and len(case.data.variables) < 500:
         results["bnlearn"] = case.bnlearn('tabu(data, score = "bic")')
     return {"Case": case.name} | {name: case.judged(r) for name, r in results.items() if r}
 

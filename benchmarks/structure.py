@@ -53,8 +53,8 @@ def _beside_pybnesian(case):
     climb = partial(
         pybnesian.hc, frame, pybnesian.DiscreteBNType(), score="bic", operators=["arcs"]
     )
-    peer = timed(climb, repeats=3 if len(frame) < 5_000 else 1)
-    own = {"hc": case.own("hc", repeats=3), "auto": case.own("auto")}
+    peer = timed(climb, repeats=20 if len(frame) < 5_000 else 1)
+    own = {"hc": case.own("hc", repeats=20 if len(frame) < 5_000 else 3), "auto": case.own("auto")}
     results = own | {"PyBNesian": Result(peer.result.arcs(), peer.cpu)}
     return (
         {"Case": case.name}
@@ -64,8 +64,11 @@ def _beside_pybnesian(case):
 
 
 def _dynamic(kind, missing):
-    learners = {"dbnkit": _dbnkit_arcs} | ({"ktbn": _ktbn_arcs} if kind == "discrete" else {})
-    row = {"Variables": kind, "Missing": f"{missing:.0%}", "dbnkit": "", "ktbn": ""}
+    told = partial(_dbnkit_arcs, score="bic", search="hc", lags=LAGS)
+    learners = {"Defaults": _dbnkit_arcs}
+    if kind == "discrete":
+        learners |= {"hc, told the lags": told, "ktbn": _ktbn_arcs}
+    row = {"Variables": kind, "Missing": f"{missing:.0%}"}
     for name, learn in learners.items():
         trials = []
         for seed in DYNAMIC_SEEDS:
@@ -76,8 +79,8 @@ def _dynamic(kind, missing):
     return row
 
 
-def _dbnkit_arcs(data):
-    return timed(lambda: dbnkit.learn_structure(data, workers=1).arcs)
+def _dbnkit_arcs(data, **options):
+    return timed(lambda: dbnkit.learn_structure(data, workers=1, **options).arcs)
 
 
 def _ktbn_arcs(data):

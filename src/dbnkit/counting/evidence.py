@@ -77,10 +77,10 @@ def neighbouring_scores(
         for index in range((rank + 1) * size):
             totals[index] = 0
         for index in range(filled_count):
-            cell, row = np.uint64(filled[index]), ranks[index] * size
-            rest = table[cell, -1]
+            place, row = np.uint64(filled[index]), ranks[index] * size
+            rest = table[place, -1]
             for state in range(size - 1):
-                count = table[cell, np.uint64(slot + state)]
+                count = table[place, np.uint64(slot + state)]
                 cells[np.uint64(index * size + state)] = count
                 totals[np.uint64(row + state)] += count
                 rest -= count

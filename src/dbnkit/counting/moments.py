@@ -51,7 +51,7 @@ class Moments:
 
     @cached_property
     def _precision(self) -> Floats:
-        return np.linalg.pinv(self._whole, NEGLIGIBLE, hermitian=True)
+        return np.asarray(np.linalg.pinv(self._whole, NEGLIGIBLE, hermitian=True), np.float64)
 
     def configurations(self, discrete: Parents) -> int:
         """How many matrices `products` gives, at most."""

@@ -101,13 +101,13 @@ class _Sampler:
 
     def _label(self, log_joint: Callable[[Array], Floats], current: Array, size: int) -> Array:
         """Of many states, only a random few compete with the current one in each sweep."""
-        options = np.repeat(np.arange(min(size, _MOST_OPTIONS)), len(current))
-        options = options.reshape(-1, len(current)).astype(current.dtype)
+        states = np.arange(min(size, _MOST_OPTIONS), dtype=current.dtype)
+        options: Array = np.repeat(states[:, None], len(current), axis=1)
         if size > _MOST_OPTIONS:
             options[0], options[1:] = current, self.rng.integers(size, size=options[1:].shape)
         logs = np.array([log_joint(option) for option in options])
         winners = (logs + self.rng.gumbel(size=logs.shape)).argmax(axis=0)
-        return options[winners, np.arange(len(current))]
+        return np.asarray(options[winners, np.arange(len(current))])
 
     def _number(self, log_joint: Callable[[Array], Floats], current: Array, shift: Floats) -> Array:
         """The log density is a parabola in any one number, and three points fix it."""

@@ -55,7 +55,7 @@ class Options:
     def __attrs_post_init__(self) -> None:
         for name in ("lags", "max_parents", "seed"):
             number = getattr(self, name)
-            if number is not None and not (isinstance(number, Integral) and number >= 0):
+            if number is not None and not (isinstance(number, Integral) and int(number) >= 0):
                 raise DbnkitError(f"{name} must be a whole number from zero up, not {number!r}.")
         if self.lags is not None and self.lags > MAX_LAG:
             raise DbnkitError(f"The lags may be at most {MAX_LAG}, not {self.lags}.")

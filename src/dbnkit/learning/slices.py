@@ -98,7 +98,7 @@ def _first_step(later: Problem, graph: Graph, options: Options, job: Job, name: 
         require += [candidates.arc(parent, child) for parent in kept if parent < size]
         if child in own:
             barred = ~later.rules.allowed[child, :size]
-            forbid += [candidates.arc(parent, child) for parent in barred.nonzero()[0]]
+            forbid += [candidates.arc(parent, child) for parent in barred.nonzero()[0].tolist()]
         else:
             forbid.append((ANY, variable))
     constraints = Constraints(require=require, forbid=forbid, max_parents=later.rules.max_parents)

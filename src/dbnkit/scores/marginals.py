@@ -1,7 +1,7 @@
 """The joint probabilities of a few nodes under a prior network, by variable elimination."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -12,6 +12,8 @@ from dbnkit.runtime.arrays import Floats
 from dbnkit.runtime.errors import DbnkitError, listing
 from dbnkit.runtime.limits import MAX_TABLE_CELLS
 from dbnkit.structure.node import Node
+
+_einsum: Callable[..., Floats] = np.einsum  # NumPy's stubs lack its form with lists of axes.
 
 
 @runtime_checkable
@@ -86,8 +88,8 @@ class Marginals:
         product = np.ones(self._shape(scope))
         everything = list(range(len(scope)))
         for nodes, values in factors:
-            product = np.einsum(product, everything, values, [*map(scope.index, nodes)], everything)
-        return Factor(kept, np.einsum(product, everything, [*map(scope.index, kept)]))
+            product = _einsum(product, everything, values, [*map(scope.index, nodes)], everything)
+        return Factor(kept, _einsum(product, everything, [*map(scope.index, kept)]))
 
     def _cells(self, nodes: tuple[Node, ...]) -> int:
         return math.prod(self.network.variables[node.name].size for node in nodes)

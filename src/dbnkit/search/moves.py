@@ -32,7 +32,7 @@ class Walk:
         self.problem, self.parents, self._gains_of = problem, list(graph), gains_of or problem.gains
         self.gains = np.empty(problem.rules.allowed.shape)
         self.arcs = np.zeros(self.gains.shape, dtype=np.bool_)
-        self._lists = np.empty(self.gains.shape, dtype=np.int32)
+        self._lists = np.empty(self.gains.shape, dtype=np.int64)
         self._counts = np.zeros(problem.size, dtype=np.int64)
         self._children: list[set[int]] = [set() for _ in problem.candidates.nodes]
         # What each child can gain at most by a change, and by a reversal. Most are spared a scan.
@@ -81,8 +81,9 @@ class Walk:
     def _refresh(self, child: int) -> None:
         parents = self.parents[child]
         self.gains[child], self._counts[child] = self._gains_of(child, parents), len(parents)
-        for affected in (child, *self._children[child]):
-            self._bounds[affected] = np.inf
+        self._bounds[child] = np.inf
+        for other in self._children[child]:
+            self._bounds[other, 1] = np.inf
         for index, parent in enumerate(parents):
             self.arcs[child, parent], self._lists[child, index] = True, parent
             self._children[parent].add(child)
@@ -134,7 +135,7 @@ def _best_move(
             continue
         bounds[child, 1] = -np.inf
         for index in range(counts[child]):
-            parent = np.int64(lists[child, index])
+            parent = lists[child, index]
             if parent < size:
                 gain = gains[child, parent] + gains[parent, child]
                 bounds[child, 1] = max(bounds[child, 1], gain)

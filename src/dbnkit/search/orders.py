@@ -138,7 +138,8 @@ class Order:
         """The gain at each place in this direction where some variable's parents may change."""
         places, watchers = self._places, self._watchers[variable]
         home, own = places[variable], self._choices[variable]
-        others_gain, stops, tied = 0.0, [], self._tied[variable]
+        others_gain, tied = 0.0, self._tied[variable]
+        stops: list[tuple[float, float]] = []
         leading, idle = 0.0, 0
         while idle < REACH:
             here = places[variable]
@@ -165,7 +166,7 @@ class Order:
 
     def _choose(self, child: int) -> _Choice:
         """The best family reached by climbing from a root, through nodes before the child."""
-        places, decisive = self._places, set()
+        places, decisive = self._places, set[int]()
         best, place = self._roots[child][0], places[child]
         for root in self._roots[child]:
             decisive.update(root.parents)

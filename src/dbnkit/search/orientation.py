@@ -36,8 +36,8 @@ def _directed(skeleton: Skeleton, rng: np.random.Generator) -> Graph:
             pattern.direct(other, middle)
     pattern.propagate()
     while edges := pattern.open_edges():
-        parent, child = edges[0]
-        pattern.direct(*((child, parent) if pattern.reaches(child, parent) else (parent, child)))
+        one, other = edges[0]
+        pattern.direct(*((other, one) if pattern.reaches(other, one) else (one, other)))
         pattern.propagate()
     arcs = [(numbers[p], numbers[child]) for child, ps in pattern.parents.items() for p in ps]
     return repaired(problem, arcs, rng)

@@ -150,7 +150,7 @@ class Problem:
         log_odds = np.full(self.rules.allowed.shape, self.constraints.other_log_odds, np.float64)
         for (parent, child), odds in self.constraints.log_odds.items():
             log_odds[child_number(self.candidates, child), self.candidates.number(parent)] = odds
-        return log_odds + np.array(own)[:, None]
+        return np.asarray(log_odds + np.array(own)[:, None])
 
 
 def ancestors(graph: Sequence[Parents], variable: int) -> set[int]:

@@ -95,5 +95,5 @@ class Candidates:
 def toggled(parents: Parents, node: int) -> Parents:
     """`parents` without `node` if it is among them, else with it."""
     if node in parents:
-        return tuple(parent for parent in parents if parent != node)
+        return tuple([parent for parent in parents if parent != node])
     return tuple(sorted((*parents, node)))

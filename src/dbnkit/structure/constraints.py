@@ -1,7 +1,7 @@
 """What the user demands of a structure, and the rules that a search gets from it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 import attrs
@@ -61,16 +61,17 @@ class Rules:
     max_parents: int
 
     @cached_property
-    def _allowed_rows(self) -> list[bytes]:
-        return [row.tobytes() for row in self.allowed]
+    def _allows(self) -> list[Callable[[int], int]]:
+        """Each child's row of `allowed`, in a form that is far quicker to look into."""
+        return [row.tobytes().__getitem__ for row in self.allowed]
 
     def admits(self, child: int, parents: Parents) -> bool:
-        allowed = self._allowed_rows[child]
+        required, choices = self.required[child], self.one_of[child]
         return (
             len(parents) <= self.max_parents
-            and all(allowed[parent] for parent in parents)
-            and all(parent in parents for parent in self.required[child])
-            and not any(choice.isdisjoint(parents) for choice in self.one_of[child])
+            and all(map(self._allows[child], parents))
+            and (not required or set(parents).issuperset(required))
+            and not (choices and any(choice.isdisjoint(parents) for choice in choices))
         )
 
     def changeable(self, child: int, parents: Parents) -> Mask:

@@ -42,7 +42,8 @@ class Structure:
             if longest_lag(parents):
                 raise DbnkitError(f"At the first step '{child}' cannot have an earlier parent.")
         topological_order(self.parents)
-        topological_order(self.first_parents)
+        if self.initial:
+            topological_order(self.first_parents)
 
     @classmethod
     def from_arcs(
