@@ -7,10 +7,14 @@ n-gram is known by a 64-bit hash of its words.
 
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 from numpy import uint64 as unsigned
 
 from dbnkit.data.variable import START
@@ -47,9 +51,9 @@ class _Grams(NamedTuple):
     """Each word's probability, from this order or by backing off."""
 
     def lengthen(self, orders: list[_Order], own: Array, opens: Mask) -> None:
-        work = np.empty((2, _CHUNK), dtype=np.uint64)
+        guesses = np.empty(_CHUNK, dtype=np.uint64)
         for rows, *rest in orders:
-            _lengthen(rows, rows.view(np.uint64), *rest, own, opens, *self, work)
+            _lengthen(rows, rows.view(np.uint64), *rest, own, opens, *self, guesses)
 
 
 class RunningNgram(NamedTuple):
@@ -108,6 +112,29 @@ class RunningNgram(NamedTuple):
             return np.log(grams.chances, out=grams.chances)
 
 
+def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+    # For reading, into every cache, as data.
+    manner = [cgutils.int32_t(flag) for flag in (0, 3, 1)]
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(prefetch, [address, *manner])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start `array.flat[index]` on its way from memory, without waiting for it."""
+    return types.void(array, types.uint64), _emit_prefetch
+
+
+@lean_kernel
+def _prefetch_row(keys: Array, row: np.uint64) -> None:
+    width = unsigned(keys.shape[1])
+    _prefetch(keys, row * width)
+    _prefetch(keys, row * width + width - unsigned(1))
+
+
 @lean_kernel
 def _bucket(key: np.uint64, tags: Array) -> np.uint64:
     return (key >> _HALF) * unsigned(len(tags)) >> _HALF
@@ -130,19 +157,19 @@ def _row_of(keys: Array, tags: Array, key: np.uint64) -> np.uint64:
 @lean_kernel
 def _enter(
     rows: Floats, keys: Array, tags: Array, hashes: Array, numbers: Floats, column: int
-) -> np.uint64:
-    """Put each number in its n-gram's row. The result only keeps the reads ahead from being cut."""
-    held = unsigned(0)
+) -> None:
+    """Put each number in its n-gram's row."""
     for first in range(0, len(hashes), _CHUNK):
         chunk = range(first, min(first + _CHUNK, len(hashes)))
         for gram in chunk:
             bucket = _bucket(hashes[gram], tags)
-            held ^= tags[bucket] ^ keys[bucket * _EIGHT, 0] ^ keys[bucket * _EIGHT + unsigned(3), 0]
+            _prefetch(tags, bucket)
+            _prefetch(keys, bucket * _EIGHT * unsigned(keys.shape[1]))
+            _prefetch(keys, bucket * _EIGHT * unsigned(keys.shape[1]) + _EIGHT)
         for gram in chunk:
             row = _row_of(keys, tags, hashes[gram])
             keys[row, _HASH], rows[row, column] = hashes[gram], numbers[gram]
             tags[row // _EIGHT] |= _tag(hashes[gram]) << row % _EIGHT * _EIGHT
-    return held
 
 
 @lean_kernel
@@ -157,20 +184,22 @@ def _lengthen(
     hashes: Array,
     weights: Floats,
     chances: Floats,
-    work: Array,
+    guesses: Array,
 ) -> None:
     """Turn the hash, weight and chance at each word from the order below into this order's.
 
-    The first two loops over a chunk do not branch, so that their trips to memory overlap.
+    Each loop over a chunk sends for what the next one needs.
     """
     context, weight, empty = opening, opening_weight, unsigned(len(keys) - 1)
-    guesses, held = work[0], work[1]
     for first in range(0, len(own), _CHUNK):
         chunk = range(min(_CHUNK, len(own) - first))
         for item in chunk:
             at = unsigned(first + item)
             key = own[at] + _STEP * (opening if opens[at] else context)
             context, hashes[at] = hashes[at], key
+            _prefetch(tags, _bucket(key, tags))
+        for item in chunk:
+            key = hashes[unsigned(first + item)]
             bucket = _bucket(key, tags)
             # The first byte whose top bit is set has the key's tag, or is a full bucket's last.
             differences = tags[bucket] ^ _tag(key) * _ONES
@@ -178,8 +207,7 @@ def _lengthen(
             hits |= unsigned(tags[bucket] >> unsigned(56) != unsigned(0)) << unsigned(63)
             row = bucket * _EIGHT + trailing_zeros(hits) // _EIGHT
             guesses[item] = min(row | -unsigned(hits == unsigned(0)), empty)
-        for item in chunk:
-            held[item] = keys[guesses[item], _HASH] ^ keys[guesses[item], _WEIGHT]
+            _prefetch_row(keys, guesses[item])
         for item in chunk:
             at, row = unsigned(first + item), guesses[item]
             if min(keys[row, _HASH] ^ hashes[at], row ^ empty):
