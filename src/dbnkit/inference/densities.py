@@ -61,7 +61,7 @@ def score_nodes(
     terms, points = tape.score[tape.cursor[ARCS] :], operation[COLUMN] * frames.values.shape[1]
     for at in range(np.uint64(span[NODE_START]), np.uint64(span[NODE_STOP])):
         node = tape.node[at]
-        entry, first, count = np.int64(circuit.entry[node]), 0, 1
+        entry, first, count = np.int64(circuit.entry[node]), np.int64(0), 1
         if not plain:
             if not entry:
                 return UNEXPANDED

@@ -311,4 +311,4 @@ def _with_known(found: Array | None, known: Array | None, states: int, goal: Goa
         return known.copy() if found is None else np.where(np.isnan(known), found, known)
     if goal.path:
         return known.astype(code_type(states))
-    return (known[:, None] == np.arange(states)).astype(np.float64)
+    return np.asarray(known[:, None] == np.arange(states), dtype=np.float64)

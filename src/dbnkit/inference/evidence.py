@@ -86,7 +86,7 @@ class Scorer(NamedTuple):
     def add_expectations(self, batch: Batch, uses: Uses, means: Floats) -> None:
         """Add the share of these uses to the means of the steps at which a value is missing."""
         observed = batch.vectors[self.factor.child]
-        missing = np.isnan(observed[uses.steps]).any(axis=1)
+        missing = np.flatnonzero(np.isnan(observed[uses.steps]).any(axis=1))
         for index, own in self._by_gaussian(uses.take(missing)):
             inputs = self._inputs(index, batch)
             for row, chosen in groups(own.keys):

@@ -91,7 +91,7 @@ class Graph:
     def circuit(self) -> Circuit:
         arrays = (self._entry, self._final, self._first, self._cell, self._left, self._right)
         filled = (each.filled for each in (*arrays, self._arc_labels, self.weights.logs))
-        return Circuit(*filled, self.evidence.packed, *self._program, 0)  # type: ignore[call-arg]
+        return Circuit(*filled, self.evidence.packed, *self._program, 0)  # type: ignore[call-arg, arg-type]
 
     def nodes_of(self, stop: Stop) -> Array:
         return self._tables[stop].nodes.filled
@@ -219,7 +219,8 @@ class Graph:
     def _add_arcs(
         self, count: int, cells: Integers | int, neighbours: list[Array], labels: list[Array]
     ) -> int:
-        for side, nodes in zip((self._left, self._right), [*neighbours, 0, 0], strict=False):
+        ends: list[Array | int] = [*neighbours, 0, 0]
+        for side, nodes in zip((self._left, self._right), ends, strict=False):
             side.append(nodes, count)
         start = self._arc_labels.append(-1, count)
         for index, column in enumerate(labels):

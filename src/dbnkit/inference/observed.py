@@ -71,8 +71,7 @@ class Coverage:
             and variable.discrete
             and Node(name, 1) in self.network[name].parents
             and len(column) * variable.size <= MOST_SOFT_CELLS
-            and 2 * np.count_nonzero(column == MISSING) > len(column) > 0
-            and column.min() == MISSING
+            and bool(np.mean(column == MISSING) > 0.5 and column.min() == MISSING)
         )
 
     @cached_property

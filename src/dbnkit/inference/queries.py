@@ -229,7 +229,7 @@ def _name_impossible(data: Dataset, logs: Floats, beam: float | None) -> None:
     if logs.min() > -np.inf:
         return
     by_sequence = logs if len(logs) == data.sequence_count else logs[data.offsets[1:] - 1]
-    dead = np.flatnonzero(np.isneginf(by_sequence))
+    dead = np.flatnonzero(np.isneginf(by_sequence)).tolist()
     unit = "row" if data.layout.shape == "rows" else "sequence"
     advice = "" if beam is None else " They may only have fallen out of the beam: widen it."
     warnings.warn(

@@ -72,7 +72,7 @@ class StreamingFilter:
         grown = any(part.graph.size > 8 * self._size + MOST_NEW_ARCS for part, _ in self._parts)
         if not self._parts or grown or seen != self._seen or not self._soft >= evidence.keys():
             self._compile(seen, self._soft | evidence.keys())
-        states, found, log_prob = [], {}, 0.0
+        states, found, log_prob = [], dict[str, Floats](), 0.0
         for (part, passes), state in zip(self._parts, self._states, strict=True):
             passes.read(self._batch(part, step, evidence))
             nodes, weights = passes.run(0, 1, state)
@@ -181,7 +181,8 @@ class StreamingFilter:
         def vector(node: Node) -> Array:
             steps = (step, *self._past)
             blank = np.full(self._network.variables[node.name].dimensions, np.nan)
-            return (steps[node.lag] if node.lag < len(steps) else {}).get(node.name, blank)[None]
+            known = steps[node.lag] if node.lag < len(steps) else {}
+            return np.asarray(known.get(node.name, blank))[None]
 
         codes = (
             step.get(nodes[0].name, MISSING) if nodes else MISSING for nodes in part.graph.contexts

@@ -66,7 +66,7 @@ class FullPasses(Passes):
         most, enough = (
             start + max(each // self._step_size, 1) for each in (self._room, SHORT_STRETCH)
         )
-        end = self._ends[min(np.searchsorted(self._ends, enough), len(self._ends) - 1)]
+        end = self._ends[min(int(np.searchsorted(self._ends, enough)), len(self._ends) - 1)]
         end = int(min(end, most, stop))
         after = self.repeat(start, end, state)
         return end, NO_STATE if self.batch.ends[end - 1] else after

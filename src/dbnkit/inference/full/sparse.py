@@ -86,7 +86,9 @@ def sparse_of(graph: Graph, forest: Forest) -> Sparse | None:
         degrees = np.bincount(graph.places_of(circuit.left[found[layer][1]]), minlength=len(nodes))
         place[nodes[np.argsort(-degrees, kind="stable")]] = np.arange(len(nodes))
     width = max(len(graph.nodes_of(layer.target or layer)) for layer in layers)
-    table, ranks, listed, sources, phases, finals = [], [], [], [], [], []
+    table: list[tuple[int, ...]] = []
+    finals: list[Floats] = []
+    ranks, listed, sources, phases = [], [], [], []
     arc_count = rank_count = step_size = 0
     for phase in graph.phases:
         phases.append((len(table), len(table) + len(phase.layers), sum(map(len, finals))))
@@ -102,7 +104,9 @@ def sparse_of(graph: Graph, forest: Forest) -> Sparse | None:
             table.append((*sizes, *own, len(layer.links), len(layer.labels)))
             kept += (len(arcs) + counts[0]) * (len(counts) > 1)
             arc_count, rank_count = arc_count + len(arcs), rank_count + len(counts)
-            ranks.append(counts), listed.append(arcs), sources.append(origins)  # type: ignore[func-returns-value]
+            ranks.append(counts)
+            listed.append(arcs)
+            sources.append(origins)
         step_size = max(step_size, int(kept))
     arcs = np.concatenate(listed)
     linked = forest.row_of[circuit.right[arcs]]
