@@ -116,4 +116,4 @@ def _frame(words: Array, **numbers: Floats) -> pl.DataFrame:
 
 
 def _logs(amounts: Floats) -> Floats:
-    return np.log10(amounts.clip(min=10.0**LOG_ZERO))
+    return np.asarray(np.log10(amounts.clip(min=10.0**LOG_ZERO)))

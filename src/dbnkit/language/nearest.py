@@ -1,6 +1,6 @@
 """The plain n-gram that comes nearest to a richer language model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import attrs
 import numpy as np
@@ -9,7 +9,7 @@ from dbnkit.data.cases import Cases
 from dbnkit.data.read import DataSource
 from dbnkit.data.variable import START, UNSEEN, WORD, Label
 from dbnkit.distributions.backoff import Backoff
-from dbnkit.distributions.base import Prior
+from dbnkit.distributions.base import Prior, Tabular
 from dbnkit.distributions.smoothing.listing import Ngrams, list_ngrams
 from dbnkit.distributions.smoothing.path import FittedPath
 from dbnkit.language.corpus import conform_text
@@ -29,6 +29,7 @@ _MOST_ENUMERATED = 5_000_000
 _SENTENCES_TO_COUNT = 100_000
 _SENTENCES_TO_COMPARE = 2_000
 _PARAMETERS_PER_SENTENCE = 20
+_WORDLIKE_SHARE = 0.1
 
 
 @attrs.frozen
@@ -107,7 +108,7 @@ def _ngrams_to_list(model: WordModel, given: Given | None, order: int) -> list[I
     """For each order, rows of a word and then the earlier ones. Empty if they must be counted."""
     word, size = model.network[WORD], model.size(WORD)
     if isinstance(word, Backoff) and word.initial is None:
-        found = [rows for rows in _met_in_training(word) if rows.shape[1] <= order]
+        found = [rows for rows in _met_in_training(model, word) if rows.shape[1] <= order]
         if any(node.lag and node.name != WORD for node in model.memory):
             longest = min(order, longest_lag(model.memory) + 1, _LONGEST_DRAWN)
             count = min(word.parameter_count // _PARAMETERS_PER_SENTENCE, _SENTENCES_TO_COUNT)
@@ -128,16 +129,39 @@ def _ngrams_to_list(model: WordModel, given: Given | None, order: int) -> list[I
     return levels
 
 
-def _met_in_training(word: Backoff) -> Iterator[Integers]:
-    """The n-grams of the path that looks at the most words in a row."""
+def _met_in_training(model: WordModel, word: Backoff) -> Iterator[Integers]:
+    """The n-grams of the path that looks at the most words in a row.
+
+    Where a lemma has taken a word's place on a path, the lemma's commonest word stands for it.
+    """
+    usual = _usual_words(model)
     paths = [each for each in word.components if isinstance(each, FittedPath)]
-    reaches = {path: _depths(path.parents) for path in paths if not len(path.classes)}
-    if reaches:
-        path = max(reaches, key=lambda each: len(reaches[each]))
-        levels = list_ngrams(path.trie, len(path.parents))
-        for count, depth in enumerate(reaches[path], 1):
-            rows = levels[depth].grams[:, [-1, *map(path.parents.index, earlier_words(count))]]
-            yield rows[(rows[:, :-1] >= 0).all(axis=1)]
+    reaches = {path: _places(path.parents, usual) for path in paths if not len(path.classes)}
+    if not reaches:
+        return
+    path = max(reaches, key=lambda path: (len(reaches[path]), path.parameter_count))
+    levels, places = list_ngrams(path.trie, len(path.parents)), reaches[path]
+    for count in range(1, len(places) + 1):
+        grams = levels[max(places[:count]) + 1].grams
+        earlier = [usual[path.parents[place].name][grams[:, place]] for place in places[:count]]
+        rows = np.column_stack([grams[:, -1], *earlier])
+        yield rows[(rows[:, :-1] >= 0).all(axis=1) & (rows[:, -1] != UNSEEN)]
+
+
+def _usual_words(model: WordModel) -> dict[str, Integers]:
+    """For the word, and each factor with nearly as many values: every value's commonest word."""
+    words = np.arange(model.size(WORD), dtype=np.int32)
+    usual = {WORD: words}
+    for name in model.factors:
+        factor = model.network[name]
+        fine = model.size(name) >= _WORDLIKE_SHARE * len(words)
+        if fine and isinstance(factor, Tabular) and factor.parents == (Node(WORD),):
+            owners, values, _ = factor.outcomes([words], len(words))
+            usual[name] = np.full(model.size(name), UNSEEN, dtype=np.int32)
+            # Words come from the commonest, but for the unknown word, which is the last resort.
+            order = np.lexsort((-owners, owners != model.unknown_code))
+            usual[name][values[order]] = owners[order]
+    return {name: np.r_[codes, START:0].astype(np.int32) for name, codes in usual.items()}
 
 
 def _drawn(model: WordModel, given: Given | None, order: int, count: int) -> Iterator[Integers]:
@@ -148,12 +172,12 @@ def _drawn(model: WordModel, given: Given | None, order: int, count: int) -> Ite
         yield rows[rows[:, length - 2] != START, :length]
 
 
-def _depths(parents: Sequence[Node]) -> list[int]:
-    """How many of a path's parents it takes to hold the last word, the last two, and so on."""
-    depths: list[int] = []
-    while (node := Node(WORD, len(depths) + 1)) in parents:
-        depths.append(max([*depths, parents.index(node) + 1]))
-    return depths
+def _places(parents: Sequence[Node], names: Collection[str]) -> list[int]:
+    """Where on a path one of `names` tells the last word, the one before, and so on."""
+    places: list[int] = []
+    while found := [node for name in names if (node := Node(name, len(places) + 1)) in parents]:
+        places.append(parents.index(found[0]))
+    return places
 
 
 def _every_ngram(size: int, end: int, length: int) -> Integers:

@@ -68,7 +68,7 @@ class AdaptedLookup(NamedTuple):
         memories = self.memories.take(rows)
         in_class = memories.heard(drawn, classes)
         for case in np.flatnonzero(rng.random(len(rows)) * (in_class + _PRIOR_WORDS) < in_class):
-            words, weights = memories.faded(case)
+            words, weights = memories.faded(int(case))
             weights = weights * (classes[words] == classes[drawn[case]])
             drawn[case] = rng.choice(words, p=weights / weights.sum())
         return drawn

@@ -59,7 +59,7 @@ class Memories(NamedTuple):
 
     def heard(self, values: Integers, classes: Integers) -> Floats:
         """The faded count of the words in each value's class."""
-        return self.tally(values, classes, _ORDERS[:1], _SLOW.reshape(-1, 1))[0]
+        return self.tally(values, classes, _ORDERS[:1], _SLOW.reshape(-1, 1)).ravel()
 
     def tally(
         self, values: Integers, classes: Integers, orders: Integers, fading: Floats

@@ -52,8 +52,9 @@ class _Grams(NamedTuple):
 
     def lengthen(self, orders: list[_Order], own: Array, opens: Mask) -> None:
         guesses = np.empty(_CHUNK, dtype=np.uint64)
-        for rows, *rest in orders:
-            _lengthen(rows, rows.view(np.uint64), *rest, own, opens, *self, guesses)
+        for rows, tags, opening, weight in orders:
+            keys = rows.view(np.uint64)
+            _lengthen(rows, keys, tags, opening, weight, own, opens, *self, guesses)
 
 
 class RunningNgram(NamedTuple):

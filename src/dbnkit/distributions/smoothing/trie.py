@@ -1,6 +1,6 @@
 """The contexts of one back-off path, with the probabilities listed in each."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import attrs
 import numpy as np
@@ -31,6 +31,10 @@ def as_numbers(values: ArrayLike) -> Floats:
     return as_fixed(values, np.float64)
 
 
+def _as_rough_numbers(values: ArrayLike) -> Array:
+    return as_fixed(values, np.float32)
+
+
 @attrs.frozen(eq=False, repr=False, kw_only=True)
 class Trie:
     """Contexts as nodes, level by level from the empty one. A child adds the next parent's value.
@@ -44,7 +48,7 @@ class Trie:
     labels: Integers = attrs.field(converter=as_codes)
     """The value of each node's last parent, rising among siblings."""
     weights: Floats = attrs.field(converter=as_numbers)
-    counts: Array = attrs.field(converter=partial(as_fixed, dtype=np.float32))
+    counts: Array = attrs.field(converter=_as_rough_numbers)
     """How much evidence each node has. Only a gate needs this, so it may be empty."""
     entries: Integers = attrs.field(converter=as_codes)
     """Where each node's listed values start, and lastly their number."""
@@ -74,7 +78,7 @@ class Trie:
         """Each value's probability at every level of its nodes, or at the `deepest` alone."""
         listed = self.entries, self._value_slots, self.probabilities, self.weights
         if deepest:
-            chances = np.ones((1, len(values)))
+            chances: Floats = np.ones((1, len(values)))
             trie_kernels.look_up_deepest(*listed, nodes, values, chances[0])
         else:
             chances = np.empty(nodes.shape)
