@@ -35,7 +35,8 @@ def as_states(states: int | Iterable[Label]) -> tuple[Label, ...]:
     if isinstance(states, str):
         raise DbnkitError(f"States are a number or a list of labels, not the text '{states}'.")
     labels = tuple(states.tolist() if isinstance(states, np.ndarray) else states)
-    if len(set(map(str, labels))) < len(labels):
+    alike = set(map(type, labels)) in ({int}, {str})  # Then they differ just if their texts do.
+    if len(set(labels if alike else map(str, labels))) < len(labels):
         [(twice, _)] = Counter(map(str, labels)).most_common(1)
         raise DbnkitError(f"The state '{twice}' is listed twice. List each state once.")
     return labels
