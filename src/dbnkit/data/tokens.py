@@ -53,7 +53,8 @@ def _tokenise_batch(sentences: pl.Series) -> Tokens:
     codes = np.empty(len(text) // 2 + 2 * len(ends), dtype=np.int32)
     offsets = np.zeros(len(ends) + 1, dtype=np.int64)
     spellings = np.empty(len(text) + len(ends), dtype=np.uint8)
-    slot_count = min(_FIRST_SLOTS, 4 << len(text).bit_length())
+    # A vocabulary grows as about the square root of its text.
+    slot_count = min(_FIRST_SLOTS, 64 << len(text).bit_length() // 2)
     while True:
         slots = np.zeros((slot_count, 4), dtype=np.int64)
         size = number_words(text, eights, ends, slots, codes, offsets[1:], spellings)
