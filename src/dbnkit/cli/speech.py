@@ -76,7 +76,7 @@ def decode(
     lexicon: MoreWords = None,
     weight: Annotated[float, Option(help="The weight of the language model.")] = WEIGHT,
     penalty: Annotated[float, Option(help="What each word costs, in nats.")] = PENALTY,
-    beam: Annotated[float, Option(help="The search's width in nats, beyond a word's cost.")] = BEAM,
+    beam: Annotated[float, Option(help="The width of the search, in nats.")] = BEAM,
     n_best: Annotated[
         int | None, Option(min=1, metavar="N", help="Write N hypotheses each, for `rescore`.")
     ] = None,

@@ -28,7 +28,7 @@ from dbnkit.speech.word_graph import ASIDE, PAUSE, PAUSE_LOG_WEIGHT, WordGraph
 WINDOW_FRAMES = 6000
 SETTLED_SHARE = 0.8
 """Of a window that is not the last, the share whose words are kept."""
-ASIDE_LOG_WEIGHT = -150.0
+ASIDE_LOG_WEIGHT = -80.0
 DOUBTFUL = 0.3
 
 

@@ -29,6 +29,13 @@ class Clip(NamedTuple):
     energies: Array
     file_rate: int
     file_duration: Seconds
+    change: str = ""
+    """How a copy for training differs from the recording."""
+
+    @property
+    def person(self) -> str:
+        """The speaker. A clip without one is taken to have a speaker of its own."""
+        return self.utterance.speaker or f"\n{self.utterance.id}"
 
     @property
     def frames(self) -> int:
@@ -90,8 +97,8 @@ def _is_steady(energies: Array) -> bool:
 
 
 def by_speaker(clips: Sequence[Clip]) -> list[list[int]]:
-    """The positions of each speaker's clips. A clip with no speaker stands alone."""
-    groups: dict[str | int, list[int]] = {}
+    """The positions of each speaker's clips. Changed copies count as another speaker's."""
+    groups: dict[tuple[str, str], list[int]] = {}
     for position, clip in enumerate(clips):
-        groups.setdefault(clip.utterance.speaker or position, []).append(position)
+        groups.setdefault((clip.person, clip.change), []).append(position)
     return list(groups.values())

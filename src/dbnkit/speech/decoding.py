@@ -31,7 +31,7 @@ def decode_corpus(
     n_best: int,
     workers: Workers,
 ) -> Decoding:
-    search = Search(recogniser, language.graph, beam)
+    search = Search.of(recogniser, language.graph, beam)
     readings = {each.id: language.readings(each, recogniser.columns) for each in corpus.utterances}
     work = [
         [[reading for reading, _ in readings[each.id]] for each in portion]
@@ -44,7 +44,7 @@ def decode_corpus(
         key = utterance.id
         if isinstance(stretches := found.pop(key), Failure):
             failures.append(stretches)
-        elif best := _best(language, readings[key], stretches, search.width, n_best):
+        elif best := _best(language, readings[key], stretches, search.beam, n_best):
             transcriptions.append(_transcription(utterance, language, *best, references.get(key)))
         else:
             cause = "No sentence that is allowed fits into it. It may be too short."

@@ -1,6 +1,6 @@
 """The settings that users may change, apart from the rest so that `--help` imports nothing."""
 
 NETWORK = "triphone"
-WEIGHT = 14.0
-PENALTY = 0.0
-BEAM = 50.0
+WEIGHT = 12.0
+PENALTY = 20.0
+BEAM = 115.0

@@ -64,9 +64,10 @@ class Description:
     observed: Mapping[str, Observed]
     hidden: Mapping[str, Hidden] = attrs.field(factory=dict)
     transition_parents: tuple[Node, ...] = attrs.field(default=PHONE_STATE, converter=as_nodes)
-    projection: bool = attrs.field(default=False, validator=instance_of(bool))
+    projection: bool = attrs.field(default=True, validator=instance_of(bool))
     adaptation: bool = attrs.field(default=False, validator=instance_of(bool))
     learn_parents: bool = attrs.field(default=False, validator=instance_of(bool))
+    added_voices: bool = attrs.field(default=False, validator=instance_of(bool))
     added_noise: int | None = attrs.field(default=None, validator=optional(_whole(-10, 60)))
 
     def __attrs_post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """The parts of an acoustic model, estimated from frames that an alignment has labelled."""
 
+import warnings
 from collections.abc import Sequence
 
 import attrs
@@ -13,7 +14,9 @@ from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.distributions.table import Table
 from dbnkit.learning.fit import fit
 from dbnkit.learning.mixtures import split_mixture
-from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.network.network import Network
+from dbnkit.runtime.arrays import Array, Integers, Mask
+from dbnkit.runtime.errors import DbnkitWarning
 from dbnkit.runtime.workers import Workers
 from dbnkit.speech.acoustic_model import Mixtures
 from dbnkit.speech.features import spliced
@@ -21,13 +24,13 @@ from dbnkit.speech.transforms import Scatter, discriminant_projection
 from dbnkit.speech.tying import Tying, distinct, mean_and_variance, members_of, moments
 from dbnkit.structure.node import Node, longest_lag
 
-FRAMES_PER_COMPONENT = 100
+FRAMES_PER_COMPONENT = 50
 SPLITTING_FRAMES, FITTING_FRAMES = 150, 400
 """The most frames for each component, while a mixture grows and once it has its size."""
-ITERATIONS_PER_SPLIT = 3
+ITERATIONS = 3
 SHRINKAGE = 10.0
 VARIANCE_FLOOR = 0.02
-STAND_IN_FRAMES = 1000
+FRAMES_PER_GAUSSIAN = 2000
 PROJECTION_FRAMES = 300_000
 IMAGINARY_CASES_PER_CELL = 0.5
 
@@ -77,52 +80,70 @@ def gaussians(frames: Array, sounds: Integers, count: int) -> Mixtures:
 
 
 def mixtures(
-    frames: Array, sounds: Integers, speech: Array, count: int, components: int, workers: Workers
+    frames: Array,
+    sounds: Integers,
+    speech: Mask,
+    start: Mixtures | int,
+    components: int,
+    workers: Workers,
 ) -> Mixtures:
     """Mixtures that are doubled, as far as each sound's frames allow, up to `components`.
 
-    A sound without frames, such as that of unknown words, gets a sample of all `speech`.
+    They grow from `start`, or from one Gaussian for each of so many sounds. A sound without
+    frames, such as that of unknown words, gets one Gaussian of all `speech`: a mixture would fit
+    so well that it took the place of the known words.
     """
+    count = start if isinstance(start, int) else len(start.shares)
     sizes = np.bincount(sounds, minlength=count)
-    shares = sizes / len(sounds)
     pool = np.flatnonzero(speech) if speech.any() else np.arange(len(frames))
-    stand_in = _evenly(pool, STAND_IN_FRAMES)
+    stand_in = _evenly(pool, FRAMES_PER_GAUSSIAN)
     members = [own if len(own) else stand_in for own in members_of(sounds, count)]
-    wanted = np.clip(np.array(list(map(len, members))) // FRAMES_PER_COMPONENT, 1, components)
+    wanted = np.clip(sizes // FRAMES_PER_COMPONENT, 1, components)
 
-    def sample(most: Integers) -> Dataset:
-        """A sequence for each sound, of up to so many of its frames."""
-        steps = list(map(_evenly, members, most))
-        return Dataset(
-            {
-                "sound": Variable("sound", tuple(range(count)), static=True),
-                "observation": Variable("observation", dimensions=frames.shape[1]),
-            },
-            {
-                "sound": np.arange(count, dtype=code_type(count)),
-                "observation": frames[np.concatenate(steps)],
-            },
-            np.cumsum([0, *map(len, steps)]),
-        )
+    if isinstance(start, int) or wanted.max() == 1:
+        data = _sample(frames, members, np.full(count, FRAMES_PER_GAUSSIAN))
+        result = gaussians(data.columns["observation"], data.aligned(Node("sound")), count)
+    else:
+        result = attrs.evolve(start, shares=np.full(count, 1 / count))
+    doublings = int((wanted.max() - 1) // result.weights.shape[1]).bit_length()
+    for halvings in reversed(range(max(doublings, int(wanted.max() > 1)))):
+        counts = -(-wanted // 2**halvings)
+        data = _sample(frames, members, counts * (SPLITTING_FRAMES if halvings else FITTING_FRAMES))
+        fitted = refined(split_mixture(result.network, "component", counts), data, workers)
+        weights, gaussian = fitted["component"], fitted["observation"]
+        assert isinstance(weights, Table)
+        assert isinstance(gaussian, Gaussian)
+        result = Mixtures(result.shares, weights.cells, gaussian.mean, gaussian.variance)
+    return attrs.evolve(result, shares=sizes / len(sounds))
 
-    data = sample(np.full(count, STAND_IN_FRAMES))
-    result = gaussians(data.columns["observation"], data.aligned(Node("sound")), count)
-    for halvings in reversed(range(int(wanted.max() - 1).bit_length())):
-        sizes = -(-wanted // 2**halvings)
-        fitted = fit(
-            split_mixture(result.network, "component", sizes),
-            sample(sizes * (SPLITTING_FRAMES if halvings else FITTING_FRAMES)),
-            iterations=ITERATIONS_PER_SPLIT,
+
+def refined(network: Network, data: Dataset, workers: Workers) -> Network:
+    """The network after a few iterations of EM."""
+    # A sound or component that gets no frames is usual here, and nothing that users could mend.
+    with warnings.catch_warnings(action="ignore", category=DbnkitWarning):
+        return fit(
+            network,
+            data,
+            iterations=ITERATIONS,
             tolerance=0,
             variance_floor=VARIANCE_FLOOR,
             shrinkage=SHRINKAGE,
             workers=workers,
         )
-        weights, gaussian = fitted["component"], fitted["observation"]
-        assert isinstance(weights, Table)
-        assert isinstance(gaussian, Gaussian)
-        result = Mixtures(result.shares, weights.cells, gaussian.mean, gaussian.variance)
-    return attrs.evolve(result, shares=shares)
+
+
+def _sample(frames: Array, members: Sequence[Integers], most: Integers) -> Dataset:
+    """A sequence for each sound, of up to so many of its frames."""
+    steps, count = list(map(_evenly, members, most)), len(members)
+    variables = {
+        "sound": Variable("sound", tuple(range(count)), static=True),
+        "observation": Variable("observation", dimensions=frames.shape[1]),
+    }
+    columns = {
+        "sound": np.arange(count, dtype=code_type(count)),
+        "observation": frames[np.concatenate(steps)],
+    }
+    return Dataset(variables, columns, np.cumsum([0, *map(len, steps)]))
 
 
 def _evenly(steps: Integers, most: int) -> Integers:

@@ -53,11 +53,24 @@ def _analysis(rate: int) -> tuple[Array, Array]:
     """The window, and each filter's weight on the spectrum's real and imaginary parts in turn."""
     length = int(rate * FRAME_LENGTH)
     size = 1 << (length - 1).bit_length()
-    edges = np.linspace(*_mel(np.array([LOWEST_FREQUENCY, rate / 2])), FILTERS + 2)
+    edges = _edges(rate)
     bins = _mel(np.arange(size // 2 + 1) * rate / size)
     triangles = 1 - np.abs(bins[:, None] - edges[1:-1]) / (edges[1] - edges[0])
     filters = np.repeat(np.maximum(triangles, 0), 2, axis=0)
     return (np.hanning(length) ** 0.85).astype(np.float32), filters.astype(np.float32)
+
+
+def frequency_warp(rate: int, factor: float) -> Array:
+    """The map that gives each filter the log energy from `factor` times its own frequency."""
+    centres = _edges(rate)[1:-1]
+    sources = _mel(factor * 700 * np.expm1(centres / 1127))
+    return np.array([np.interp(sources, centres, unit) for unit in np.eye(FILTERS)], np.float32)
+
+
+def _edges(rate: int) -> Floats:
+    """In mels, where the filters begin, peak and end."""
+    lowest, highest = _mel(np.array([LOWEST_FREQUENCY, rate / 2]))
+    return np.linspace(lowest, highest, FILTERS + 2)
 
 
 def _mel(hertz: Array) -> Floats:

@@ -73,6 +73,6 @@ def _cepstra(clip: Clip, rate: int, bands: int) -> Array:
 def _moments(clip: Clip, cepstra: Array) -> Floats:
     """The weight, sum and sum of squares of a clip's speech. Its pauses count for little."""
     loudness = clip.energies.sum(axis=1, dtype=np.float64)
-    weights = loudness / (loudness + SPEECH_THRESHOLD)
+    weights = 1 / (1 + np.square(SPEECH_THRESHOLD / np.maximum(loudness, FLOOR)))
     count = np.full(cepstra.shape[1], weights.sum())
     return np.array([count, weights @ cepstra, weights @ np.square(cepstra)])

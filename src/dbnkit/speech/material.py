@@ -11,7 +11,6 @@ from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import Variable, code_type
 from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.distributions.table import Table
-from dbnkit.learning.fit import fit
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.workers import Workers
@@ -19,15 +18,14 @@ from dbnkit.speech.acoustic_model import AcousticModel, Mixtures, Observations, 
 from dbnkit.speech.clips import Clip
 from dbnkit.speech.composition import Composition
 from dbnkit.speech.description import PHONE_STATE, TRANSITION
-from dbnkit.speech.estimation import VARIANCE_FLOOR, gaussians
+from dbnkit.speech.estimation import gaussians, refined
 from dbnkit.speech.paths import best_paths, evidence, following, labelled, with_context
 from dbnkit.speech.phones import STATES_PER_PHONE
 from dbnkit.speech.transcripts import Transcript
 from dbnkit.speech.tying import Tying
 from dbnkit.speech.word_graph import PAUSE, PAUSE_LOG_WEIGHT, WordGraph
 
-FLAT_START_FRAMES = 30_000
-FLAT_START_ITERATIONS = 6
+FLAT_START_FRAMES = 20_000
 QUIET_SHARE = 0.1
 PART_FRAMES = 300_000
 """Clips are aligned about so many frames at a time, which bounds the size of their network."""
@@ -81,15 +79,7 @@ class Material:
         )
         chosen = self._short_clips(seed)
         network = self._composition(chosen).network(model)
-        fitted = fit(
-            network,
-            self._data(network, observations, chosen),
-            iterations=FLAT_START_ITERATIONS,
-            tolerance=0,
-            variance_floor=VARIANCE_FLOOR,
-            shrinkage=20,
-            workers=self.workers,
-        )
+        fitted = refined(network, self._data(network, observations, chosen), self.workers)
         for name, stream in streams.items():
             gaussian = fitted[name]
             assert isinstance(gaussian, Gaussian)

@@ -18,8 +18,7 @@ from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.errors import listing
 from dbnkit.runtime.progress import stage, tell
 from dbnkit.speech import adaptation, estimation
-from dbnkit.speech.acoustic_model import AcousticModel, Observations, Stream, projected
-from dbnkit.speech.clips import by_speaker
+from dbnkit.speech.acoustic_model import AcousticModel, Mixtures, Observations, Stream, projected
 from dbnkit.speech.description import PHONE_STATE, TRANSITION, Description
 from dbnkit.speech.features import band_selections, delta_projections
 from dbnkit.speech.front_end import FrontEnd
@@ -30,13 +29,14 @@ from dbnkit.speech.structure import folds, learn_tying, worthwhile
 from dbnkit.speech.tying import Tying
 from dbnkit.structure.node import Node, as_nodes
 
-EARLY_COMPONENTS = (1, 2, 4)
-LATE_COMPONENTS = (4,)
+EARLY_COMPONENTS = (1, 1, 2, 2, 4)
+LATE_COMPONENTS = (4, 8, 8)
 ADAPTATION_ROUNDS = 2
+ALONE_EVERY = 3
 
 
 # All that a round leaves for the next. The rest follows from these and the material.
-_PROGRESS = ("rounds", "projections", "transforms", "tyings", "families")
+_PROGRESS = ("rounds", "projections", "transforms", "tyings", "mixtures", "families")
 
 
 class Snapshot(Protocol):
@@ -61,6 +61,8 @@ class Trainer:
     """Each talker's linear map, for the observed variables that have been adapted."""
     observations: dict[str, Array] = attrs.field(init=False)
     tyings: dict[str, Tying] = attrs.field(init=False)
+    mixtures: dict[str, Mixtures] = attrs.field(factory=dict, init=False)
+    """The latest of each observed variable, from which the next ones grow."""
     families: Mapping[str, Sequence[Node]] = attrs.field(init=False)
     labels: Dataset = attrs.field(init=False)
 
@@ -105,13 +107,16 @@ class Trainer:
         return checksum.hexdigest()
 
     def _progress(self) -> dict[str, Any]:
-        labels = self.labels.variables, self.labels.columns, self.labels.offsets
+        variables = [(v.name, v.labels, v.static) for v in self.labels.variables.values()]
+        labels = variables, self.labels.columns, self.labels.offsets
         return {"labels": labels} | {name: getattr(self, name) for name in _PROGRESS}
 
     def _restore(self, progress: Mapping[str, Any]) -> None:
         for name in _PROGRESS:
             setattr(self, name, progress[name])
-        self.labels = Dataset(*progress["labels"])
+        listed, columns, offsets = progress["labels"]
+        variables = {name: Variable(name, labels, static=static) for name, labels, static in listed}
+        self.labels = Dataset(variables, columns, offsets)
         self.observations = self._observed(self.cepstra)
         for name, maps in self.transforms.items():
             adaptation.apply(maps, self.observations[name], self._talkers)
@@ -149,6 +154,8 @@ class Trainer:
             for name, tying in self.tyings.items():
                 tell(f"The parents of '{name}' are {listing([*PHONE_STATE, *tying.gains], 99)}.")
         self.families = self._families_in_use()
+        if description.projection or any(tying.splits for tying in self.tyings.values()):
+            self.mixtures.clear()
 
     def _label_other_variables(self) -> None:
         for variable in self.material.columns:
@@ -213,13 +220,11 @@ class Trainer:
         return families
 
     def _model_for_anyone(self) -> AcousticModel:
-        """A model of unadapted clips, normalised both with their speaker's others and alone."""
+        """A model of unadapted clips, some of them normalised without their speaker."""
         clips = self.material.clips
-        if len(by_speaker(clips)) == len(clips):
-            return self._model(self._observed(self.cepstra), self.labels)
-        twice = self.labels.take(np.tile(np.arange(len(clips)), 2))
-        both = self.cepstra + self.front_end.cepstra(clips, alone=True)
-        return self._model(self._observed(both), twice)
+        mixed = list(self.cepstra)
+        mixed[::ALONE_EVERY] = self.front_end.cepstra(clips[::ALONE_EVERY], alone=True)
+        return self._model(self._observed(mixed), self.labels)
 
     def _observed(self, cepstra: Sequence[Array]) -> dict[str, Array]:
         return {name: projected(cepstra, each) for name, each in self.projections.items()}
@@ -230,14 +235,14 @@ class Trainer:
         streams = {}
         for name, tying in self.tyings.items():
             most = self.description.observed[name].components
-            mixtures = estimation.mixtures(
+            self.mixtures[name] = estimation.mixtures(
                 observations[name],
                 estimation.sounds_of(labels, tying),
                 is_speech(labels),
-                tying.size,
+                self.mixtures.get(name, tying.size),
                 min(components or most, most),
                 self.material.workers,
             )
-            streams[name] = Stream(self.projections[name], tying, mixtures)
+            streams[name] = Stream(self.projections[name], tying, self.mixtures[name])
         chains = {name: estimation.chain(labels, name, p) for name, p in self.families.items()}
         return AcousticModel(self.material.phones, streams, chains)

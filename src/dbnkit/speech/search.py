@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import Self
 
 import attrs
 import numpy as np
@@ -27,8 +28,11 @@ WIDENINGS = (1, 3, 10)
 MOST_ACTIVE = 7000
 LATTICE_SHARE = 0.5
 """The lattice keeps the words within this share of the beam."""
-ADAPTING_SHARES = (0.3,)
-"""The share of the beam in each pass that only labels frames for adaptation."""
+HEADROOM = 30.0
+"""How much wider than the cost of starting a word the beam must be, for the word to be heard."""
+LEAST_SCALE = 0.6
+ADAPTING_NARROWER = 20.0
+"""The pass that only labels frames for adaptation does with a beam narrower by so much."""
 
 Stretches = tuple[Array, ...]
 """The fields of a lattice's segments, as columns. No rows mean that no sentence fits."""
@@ -38,15 +42,21 @@ Readings = Sequence[Utterance]
 
 @attrs.frozen(eq=False)
 class Search:
-    """`beam` is how far a path may lie behind the best, beyond the cost of starting a word."""
+    """`beam` is how many nats a path may lie behind the best."""
 
     recogniser: Recogniser
     graph: WordGraph
     beam: float
 
-    @property
-    def width(self) -> float:
-        return self.beam + self.graph.usual_cost
+    @classmethod
+    def of(cls, recogniser: Recogniser, graph: WordGraph, beam: float) -> Self:
+        """A search in which a rare word can start: its cost is eased, or else the beam widened.
+
+        The second pass restores the whole cost.
+        """
+        scale = np.clip((beam - HEADROOM) / max(graph.dearest, 1), LEAST_SCALE, 1)
+        eased = graph.weighted(float(scale), 0)
+        return cls(recogniser, eased, max(beam, eased.dearest + HEADROOM))
 
     def run(
         self, portion: Sequence[Readings], workers: Workers = 1
@@ -64,9 +74,10 @@ class Search:
         ):
             if model and chosen:
                 own, spectra = [clips[i] for i in chosen], [cepstra[i] for i in chosen]
-                observations = model.observations(spectra)
                 if model is recogniser.adapted:
-                    observations = self._adapted(model, own, observations, workers)
+                    observations = self._adapted(model, own, spectra, workers)
+                else:
+                    observations = model.observations(spectra)
                 found |= self._stretches(model, own, observations, readings, workers)
         return found
 
@@ -86,27 +97,27 @@ class Search:
         return following(self._networks[self.recogniser.model], data, np.zeros(len(utterances)))
 
     def _adapted(
-        self, target: AcousticModel, clips: Sequence[Clip], plain: Observations, workers: Workers
+        self,
+        target: AcousticModel,
+        clips: Sequence[Clip],
+        cepstra: Sequence[Array],
+        workers: Workers,
     ) -> Observations:
-        """The observations, moved towards the sounds of ever better guesses at the words."""
-        speakers, lengths = adaptation.steps_of_talkers(clips), [clip.frames for clip in clips]
-        model, moved = self.recogniser.model, dict(plain)
-        for share in ADAPTING_SHARES:
-            data = self._in_context(evidence(moved, lengths), [clip.utterance for clip in clips])
-            beams = [share * self.beam + self.graph.usual_cost]
-            codes, found = best_paths(
-                self._networks[model], model, data, workers, beams, MOST_ACTIVE
-            )
-            labels = labelled(self._composition, model, codes, data.offsets)
-            model, speech = target, is_speech(labels) & np.repeat(found, lengths)
-            for name, stream in model.streams.items():
-                sounds, outline = sounds_of(labels, stream.tying), stream.mixtures.outline
-                maps = adaptation.transforms(
-                    plain[name], sounds, speech, speakers, outline, workers
-                )
-                moved[name] = plain[name].copy()
-                adaptation.apply(maps, moved[name], speakers)
-        return moved
+        """The observations, moved towards the sounds of the words that the other model hears."""
+        model, lengths = self.recogniser.model, [clip.frames for clip in clips]
+        data = evidence(model.observations(cepstra), lengths)
+        data = self._in_context(data, [clip.utterance for clip in clips])
+        beams = [self.beam - ADAPTING_NARROWER]
+        codes, found = best_paths(self._networks[model], model, data, workers, beams, MOST_ACTIVE)
+        labels = labelled(self._composition, model, codes, data.offsets)
+        speech = is_speech(labels) & np.repeat(found, lengths)
+        observations, speakers = target.observations(cepstra), adaptation.steps_of_talkers(clips)
+        for name, stream in target.streams.items():
+            frames, sounds = observations[name], sounds_of(labels, stream.tying)
+            outline = stream.mixtures.outline
+            maps = adaptation.transforms(frames, sounds, speech, speakers, outline, workers)
+            adaptation.apply(maps, frames, speakers)
+        return observations
 
     def _stretches(
         self,
@@ -133,14 +144,14 @@ class Search:
                 data.take(lost) if found else data,
                 variables=["token", "word_transition"],
                 summed=components(model),
-                beam=self.width * widening,
+                beam=self.beam * widening,
                 max_active=MOST_ACTIVE * widening,
             )
             records = engine.segments(
                 network,
                 boundary="word_transition",
                 label="token",
-                width=self.width * LATTICE_SHARE,
+                width=self.beam * LATTICE_SHARE,
                 workers=workers,
             )
             found.update(zip(lost.tolist(), records, strict=True))

@@ -6,7 +6,7 @@ import numpy as np
 
 from dbnkit.data.dataset import Dataset
 from dbnkit.runtime.arrays import Array, Floats, Integers, Mask
-from dbnkit.speech.clips import Clip, by_speaker
+from dbnkit.speech.clips import Clip
 from dbnkit.speech.description import PHONE_STATE
 from dbnkit.speech.phones import SILENCE, STATES_PER_PHONE, WORD_EDGE
 from dbnkit.speech.tying import (
@@ -26,13 +26,12 @@ LEAST_SHARE = 0.02
 
 
 def folds(clips: Sequence[Clip]) -> Integers:
-    """Each frame's fold: by speaker, if there are enough of them."""
-    groups = by_speaker(clips)
-    fold = np.arange(len(clips))
-    if len(groups) >= FOLDS:
-        for number, group in enumerate(groups):
-            fold[group] = number
-    return np.repeat(fold % FOLDS, [clip.frames for clip in clips])
+    """Each frame's fold: by speaker, if there are enough. A copy stays with its recording."""
+    keys = [clip.person for clip in clips]
+    if len(set(keys)) < FOLDS:
+        keys = [clip.utterance.id for clip in clips]
+    numbers = {key: number % FOLDS for number, key in enumerate(dict.fromkeys(keys))}
+    return np.repeat([numbers[key] for key in keys], [clip.frames for clip in clips])
 
 
 def learn_tying(labels: Dataset, frames: Array, parents: Sequence[str], fold: Integers) -> Tying:

@@ -9,13 +9,13 @@ from dbnkit.runtime.errors import DbnkitError, listing, unknown_name
 from dbnkit.runtime.progress import stage
 from dbnkit.runtime.workers import Workers, pooled
 from dbnkit.speech.clips import Clip, usual_rate
+from dbnkit.speech.copies import in_other_voices, with_noise
 from dbnkit.speech.corpus import Corpus, Failure, nothing_usable
 from dbnkit.speech.description import Description
 from dbnkit.speech.features import FRAME_SHIFT
 from dbnkit.speech.front_end import FrontEnd
 from dbnkit.speech.lexicon import Lexicon
 from dbnkit.speech.material import Material
-from dbnkit.speech.noise import with_noise
 from dbnkit.speech.phones import ANY_SPEECH, SILENCE
 from dbnkit.speech.recogniser import Recogniser
 from dbnkit.speech.schedule import Snapshot, Trainer
@@ -39,10 +39,9 @@ def train_recogniser(
             rate = usual_rate(corpus.utterances)
             found = transcribed(corpus.utterances, lexicon, rate, pool)
         clips, transcripts, failures = _trainable(found, corpus.failures, unknown)
-        if (decibels := description.added_noise) is not None:
-            rng = np.random.default_rng(seed)
-            clips = clips + [with_noise(clip, rate, decibels, rng) for clip in clips]
-            transcripts = transcripts * 2
+        said = {clip.utterance.id: words for clip, words in zip(clips, transcripts, strict=True)}
+        clips = _with_copies(clips, rate, description, np.random.default_rng(seed))
+        transcripts = [said[clip.utterance.id] for clip in clips]
         columns = _columns(clips, description)
         material = Material(clips, transcripts, _phones(transcripts), columns, pool)
         front_end = FrontEnd.suited_to(clips, rate, len(description.observed))
@@ -81,6 +80,15 @@ def _trainable(
             "Give a lexicon of their language."
         )
     return kept
+
+
+def _with_copies(
+    clips: list[Clip], rate: int, description: Description, rng: np.random.Generator
+) -> list[Clip]:
+    voices = in_other_voices(clips, rate, rng) if description.added_voices else []
+    decibels = description.added_noise
+    noisy = [] if decibels is None else [with_noise(clip, rate, decibels, rng) for clip in clips]
+    return clips + voices + noisy
 
 
 def _phones(transcripts: Sequence[Transcript]) -> tuple[str, ...]:

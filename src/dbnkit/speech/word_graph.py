@@ -72,11 +72,13 @@ class WordGraph:
         return len(self.final)
 
     @cached_property
-    def usual_cost(self) -> float:
-        """What starting a middling word costs, in nats. A narrower beam would hear only pauses."""
-        arcs, back_off = self.arcs, self.back_off
-        weights = arcs.log_weight[arcs.source == back_off.state] if back_off else arcs.log_weight
-        return max(0.0, -float(np.median(weights))) if len(weights) else 0.0
+    def dearest(self) -> float:
+        """What starting a word costs at most, in nats, but for the rarest one in a hundred."""
+        weights, back_off = self.arcs.log_weight, self.back_off
+        if back_off is not None:
+            possible = back_off.log_weights[np.isfinite(back_off.log_weights)]
+            weights = weights[self.arcs.source == back_off.state] + np.median(possible)
+        return max(0.0, -float(np.quantile(weights, 0.01))) if len(weights) else 0.0
 
     def with_filler(self, word: Word, log_weight: float) -> Self:
         """A copy in which `word` may come, any number of times, before and after the others."""

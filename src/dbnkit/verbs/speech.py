@@ -96,8 +96,8 @@ def decode_speech(
     """What is said in each utterance: any words, one `isolated` word, a `grammar`'s or an `lm`'s.
 
     A sentence scores its acoustic log-likelihood, plus `weight` times its log probability, less
-    `penalty` for each word. `beam` is how many nats a path may lie behind the best, beyond what
-    starting a word costs. `lexicon` adds words to the recogniser's. The language model takes its
+    `penalty` for each word. `beam` is how many nats a path may lie behind the best.
+    `lexicon` adds words to the recogniser's. The language model takes its
     context from the manifest's columns.
     """
     if (lm is not None) + (grammar is not None) + isolated > 1:
