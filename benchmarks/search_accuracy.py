@@ -23,7 +23,7 @@ def run():
         [_beside_bnlearn(Case.sampled(*each)) for each in TUNED],
     )
     yield Figures(
-        "Networks that played no part in choosing the settings",
+        "Further networks",
         "As above. bnlearn refuses a constant column, as in munin1, and is not run on link.",
         [_beside_bnlearn(Case.sampled(*each)) for each in UNTUNED],
     )

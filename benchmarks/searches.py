@@ -32,7 +32,7 @@ def run():
         f"Hill climbing with two lags, on {WORDS:,} generated words of "
         f"{data.variables['word'].size:,} types. The true parents of the word are the previous "
         "word and the language; nothing is forced.",
-        [_word_parents(data, score) for score in ("mdl", "mdl-local")],
+        [_word_parents(data, score) for score in ("bic", "bde", "mdl", "mdl-local")],
     )
 
 
