@@ -53,12 +53,13 @@ def test_each_clip_has_its_own_outcome_in_decoding(run, saved, clips):
 
 
 def test_n_best_lists_go_to_rescore(run, saved, folder, unheard):
-    options = "--n-best", 5, "--beam", 300
+    Path("homophone.txt").write_text("sea S IY")
+    options = "--n-best", 5, "--lexicon", "homophone.txt"
     assert run("speech", "decode", saved, unheard[0], *options, "-o", "n.csv").exit_code == 0
     Path("text.txt").write_text("\n".join(pl.read_csv(folder / "train.csv")["text"]))
     assert run("learn", "text.txt", "-o", "lm.dbn").exit_code == 0
     assert run("rescore", "lm.dbn", "n.csv", "-o", "best.csv").exit_code == 0
-    assert pl.read_csv("n.csv").height > 12
+    assert pl.read_csv("n.csv")["text"].str.contains("sea").any()
     assert pl.read_csv("best.csv")["text"].equals(pl.read_csv(unheard[0])["text"])
 
 

@@ -6,6 +6,7 @@ import soundfile
 from dbnkit import Corpus, DbnkitError, Utterance, decode_speech, load, read_corpus, train_speech
 from dbnkit.runtime.errors import DbnkitWarning
 from dbnkit.speech import material, schedule
+from dbnkit.speech.defaults import NETWORK
 from dbnkit.speech.description import network_names, network_text, parse_description
 from tests.speech.synthetic import RATE, record, write_corpus
 
@@ -23,8 +24,8 @@ def means(recogniser):
     return np.concatenate([each.streams["observation"].mixtures.means.ravel() for each in models])
 
 
-@pytest.mark.parametrize("name", network_names())
-def test_every_network_recognises_new_voices(train, unheard, name):
+@pytest.mark.parametrize("name", [name for name in network_names() if name != NETWORK])
+def test_every_other_network_recognises_new_voices(train, unheard, name):
     recogniser = train(network=name)
     assert decode_speech(recogniser, unheard[0], workers=1).word_error.rate < 0.1
 

@@ -60,9 +60,8 @@ def _tracks(alignments: Sequence[Alignment]) -> dict[tuple[str | None, int], lis
     tracks: dict[tuple[str | None, int], list[Alignment]] = defaultdict(list)
     for alignment in sorted(alignments, key=lambda each: each.words[0].start):
         speaker, number = alignment.utterance.speaker, 1
-        while (track := tracks[speaker, number]) and track[-1].words[-1].end > alignment.words[
-            0
-        ].start:
+        start = alignment.words[0].start
+        while (track := tracks[speaker, number]) and track[-1].words[-1].end > start:
             number += 1
         track.append(alignment)
     return tracks

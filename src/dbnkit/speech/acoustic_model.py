@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -41,6 +41,14 @@ class Mixtures:
 
     def __attrs_post_init__(self) -> None:
         _ = self.network
+
+    @classmethod
+    def of(cls, shares: Floats, component: Distribution, observation: Distribution) -> Self:
+        """The mixtures of a fitted network's two distributions."""
+        assert isinstance(component, Table)
+        assert isinstance(observation, Gaussian)
+        means, variances = np.asarray(observation.mean), np.asarray(observation.variance)
+        return cls(shares, component.cells, means, variances)
 
     @cached_property
     def network(self) -> Network:

@@ -72,13 +72,14 @@ class Composition:
         """The variables that a pronunciation and a position in it fix."""
         neighbours = (*self.phones, WORD_EDGE)
         entries = tuple(dict.fromkeys(word.entry or ANY_SPEECH for word in self.graph.words))
-        states = (self.phones, tuple(range(STATES_PER_PHONE)), neighbours, neighbours, entries)
+        numbers = tuple(range(STATES_PER_PHONE))
+        states: list[tuple[Label, ...]] = [self.phones, numbers, neighbours, neighbours, entries]
         return {name: Variable(name, labels) for name, labels in zip(SPELLED, states, strict=True)}
 
     @cached_property
     def starts(self) -> Integers:
         """Where each pronunciation's positions start in `spelled`, and lastly their number."""
-        return STATES_PER_PHONE * np.cumsum([0, *map(len, self.pronounced)])
+        return np.cumsum([0, *(STATES_PER_PHONE * len(phones) for phones in self.pronounced)])
 
     @cached_property
     def spelled(self) -> Mapping[str, Integers]:
@@ -120,7 +121,7 @@ class Composition:
             distributions[name] = attrs.evolve(mixtures["observation"], parents=[sound, component])
         final = {
             "token": _weights(self.graph.final[self.target_of_token]),
-            "word_transition": _FLAG,
+            "word_transition": np.array(_FLAG),
         }
         return Network(distributions, final=final)
 

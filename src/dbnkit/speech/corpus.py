@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -40,12 +40,16 @@ class Utterance:
     """What an alignment calls the whole audio file."""
 
 
+def _as_tuple(items: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(items)
+
+
 @attrs.frozen
 class Corpus:
     """Utterances, and those entries of their source that describe none."""
 
-    utterances: tuple[Utterance, ...] = attrs.field(converter=tuple)
-    failures: tuple[Failure, ...] = attrs.field(default=(), converter=tuple)
+    utterances: tuple[Utterance, ...] = attrs.field(converter=_as_tuple)
+    failures: tuple[Failure, ...] = attrs.field(default=(), converter=_as_tuple)
 
     def __attrs_post_init__(self) -> None:
         entries: list[Utterance | Failure] = [*self.utterances, *self.failures]

@@ -10,7 +10,6 @@ from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import Variable, code_type
 from dbnkit.distributions.base import Distribution, Prior
-from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.distributions.table import Table
 from dbnkit.learning.fit import fit
 from dbnkit.learning.mixtures import split_mixture
@@ -110,10 +109,7 @@ def mixtures(
         counts = -(-wanted // 2**halvings)
         data = _sample(frames, members, counts * (SPLITTING_FRAMES if halvings else FITTING_FRAMES))
         fitted = refined(split_mixture(result.network, "component", counts), data, workers)
-        weights, gaussian = fitted["component"], fitted["observation"]
-        assert isinstance(weights, Table)
-        assert isinstance(gaussian, Gaussian)
-        result = Mixtures(result.shares, weights.cells, gaussian.mean, gaussian.variance)
+        result = Mixtures.of(result.shares, fitted["component"], fitted["observation"])
     return attrs.evolve(result, shares=sizes / len(sounds))
 
 

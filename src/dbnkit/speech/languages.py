@@ -46,7 +46,7 @@ class Grammar:
         source = np.concatenate([listed.source, np.full(start, start)])
         target = np.concatenate([listed.target, np.arange(start)])
         weight = np.concatenate([listed.weight, listed.start])
-        source, target, weight = (each[weight > 0] for each in (source, target, weight))
+        source, target, weight = source[weight > 0], target[weight > 0], weight[weight > 0]
         arcs = Arcs(source, target, listed.submodel[target], np.log(weight))
         with np.errstate(divide="ignore"):
             final = np.log(np.append(listed.final, 0))

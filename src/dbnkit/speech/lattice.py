@@ -90,7 +90,7 @@ class Lattice:
         # A path is a linked list, and its words are a number, so long sentences stay cheap.
         order, prefixes = count(), dict[tuple[int, int], int]()
         queue: list[tuple[float, int, int, int, _Path]] = [(0.0, 0, 0, 0, None)]
-        visited, finished = set(), set()
+        visited, finished = set[tuple[int, int]](), set[int]()
         while queue and len(visited) < MOST_EXPANSIONS + len(self.edges):
             loss, _, node, said, path = heapq.heappop(queue)
             if (node, said) in visited:

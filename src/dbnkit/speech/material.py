@@ -9,14 +9,13 @@ import numpy as np
 
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import Variable, code_type
-from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.distributions.table import Table
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.workers import Workers
 from dbnkit.speech.acoustic_model import AcousticModel, Mixtures, Observations, Stream
 from dbnkit.speech.clips import Clip
-from dbnkit.speech.composition import Composition
+from dbnkit.speech.composition import Composition, stream_variables
 from dbnkit.speech.description import PHONE_STATE, TRANSITION
 from dbnkit.speech.estimation import gaussians, refined
 from dbnkit.speech.paths import best_paths, evidence, following, labelled, with_context
@@ -81,9 +80,8 @@ class Material:
         network = self._composition(chosen).network(model)
         fitted = refined(network, self._data(network, observations, chosen), self.workers)
         for name, stream in streams.items():
-            gaussian = fitted[name]
-            assert isinstance(gaussian, Gaussian)
-            moved = attrs.evolve(stream.mixtures, means=gaussian.mean, variances=gaussian.variance)
+            _, component = stream_variables(name)
+            moved = Mixtures.of(stream.mixtures.shares, fitted[component], fitted[name])
             streams[name] = attrs.evolve(stream, mixtures=moved)
         return attrs.evolve(model, streams=streams)
 

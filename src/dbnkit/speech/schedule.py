@@ -210,7 +210,8 @@ class Trainer:
 
     def _families_in_use(self) -> dict[str, Sequence[Node]]:
         """The phone transition, and the variables that it or a sound depends on."""
-        known = {each.name: () for each in self.material.columns} | self.description.families
+        known = dict(self.description.families)
+        known |= {each.name: () for each in self.material.columns}
         waiting = [TRANSITION, *(name for tying in self.tyings.values() for name in tying.gains)]
         families: dict[str, Sequence[Node]] = {}
         while waiting:

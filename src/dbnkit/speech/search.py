@@ -94,7 +94,8 @@ class Search:
 
     def _in_context(self, data: Dataset, utterances: Sequence[Utterance]) -> Dataset:
         data = with_context(data, utterances, self.recogniser.column_variables)
-        return following(self._networks[self.recogniser.model], data, np.zeros(len(utterances)))
+        only = np.zeros(len(utterances), dtype=np.int64)
+        return following(self._networks[self.recogniser.model], data, only)
 
     def _adapted(
         self,

@@ -56,7 +56,7 @@ def discriminant_projection(scatter: Scatter, dimensions: int) -> Floats:
     # A class with few frames leans on the pooled covariance, which is now the identity.
     trust = (scatter.counts / (scatter.counts + dimensions))[:, None, None]
     projected = trust * (projection @ covariances @ projection.T) + (1 - trust) * np.eye(dimensions)
-    return (_decorrelation(shares, projected) @ projection).T
+    return np.asarray(_decorrelation(shares, projected) @ projection).T
 
 
 def _decorrelation(shares: Floats, covariances: Floats) -> Floats:

@@ -91,7 +91,7 @@ class WordGraph:
             np.full(len(states), len(self.words)),
             np.full(len(states), log_weight),
         )
-        arcs = Arcs(*map(np.concatenate, zip(self.arcs, loops, strict=True)))
+        arcs = Arcs._make(map(np.concatenate, zip(self.arcs, loops, strict=True)))
         return attrs.evolve(self, words=[*self.words, word], arcs=arcs)
 
     def weighted(self, scale: float, per_word: float) -> Self:
