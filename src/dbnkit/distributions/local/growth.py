@@ -68,7 +68,7 @@ class Division(NamedTuple):
     def remainder(self) -> Integers:
         shared = np.ones(len(self.starts) - 1, dtype=bool)
         shared[self.kept] = False
-        return self.order[np.repeat(shared, np.diff(self.starts))]
+        return np.asarray(self.order[np.repeat(shared, np.diff(self.starts))])
 
 
 def merged_cells(columns: Sequence[Array], sizes: Sequence[int]) -> Cells:
