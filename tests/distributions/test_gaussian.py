@@ -107,3 +107,9 @@ def test_one_dimension_needs_no_axis():
 def test_bad_parameters_are_refused(arguments, message):
     with pytest.raises(DbnkitError, match=message):
         Gaussian(*arguments)
+
+
+def test_parents_of_the_wrong_length_never_reach_the_kernel():
+    gaussian = Gaussian([0, 1], 1, parents="state")
+    with pytest.raises(DbnkitError, match="each of the 500 cases"):
+        gaussian.statistics(np.zeros((500, 1)), [np.zeros(3, dtype=int)])

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dbnkit.formats.composition import read_automaton, read_composition
+from dbnkit.formats.models import load
 from dbnkit.runtime.errors import DbnkitError
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "cycle"
@@ -113,3 +114,11 @@ def test_transcripts_from_a_table_train_submodels_on_the_command_line(run, tmp_p
     told = dict(pl.read_csv("cycles.csv").select("cycle", "transcript").iter_rows())
     runs = {cycle: [name for name, _ in itertools.groupby(names)] for cycle, names in found.rows()}
     assert sum(runs[cycle] == told[cycle].split() for cycle in told) >= 28
+
+
+def test_a_specification_opens_as_its_network_but_cannot_contain_itself(tmp_path):
+    assert "stage" in load(EXAMPLES / "machine.toml").variables
+    path = tmp_path / "self.toml"
+    path.write_text('submodels.a = "self.toml"\nautomaton = {start = "a", transitions.a = "a"}')
+    with pytest.raises(DbnkitError, match="itself a composition"):
+        load(path)
