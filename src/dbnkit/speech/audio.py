@@ -19,7 +19,8 @@ OVERSHOOT: Seconds = 0.5
 
 
 @contextmanager
-def _opened(utterance: Utterance) -> Iterator[soundfile.SoundFile]:
+def opened(utterance: Utterance) -> Iterator[soundfile.SoundFile]:
+    """The utterance's file. Whatever goes wrong in reading it becomes a clear error."""
     path = utterance.audio
     try:
         if not existing_file(path).stat().st_size:
@@ -40,26 +41,31 @@ def _opened(utterance: Utterance) -> Iterator[soundfile.SoundFile]:
 
 def rate_and_duration(utterance: Utterance) -> tuple[int, Seconds]:
     """The sample rate and the length of the whole file."""
-    with _opened(utterance) as sound:
+    with opened(utterance) as sound:
         return sound.samplerate, sound.frames / sound.samplerate
 
 
 def sample_blocks(utterance: Utterance, rate: int) -> Iterator[Array]:
     """The utterance at `rate`, with its channels averaged."""
-    with _opened(utterance) as sound:
-        first, remaining = _stretch(utterance, sound)
-        if first:
-            sound.seek(first)
-        same_rate = sound.samplerate == rate
-        resampler = None if same_rate else soxr.ResampleStream(sound.samplerate, rate, 1)
-        while remaining:
-            wanted = min(remaining, BLOCK_SECONDS * sound.samplerate)
-            channels = sound.read(wanted, dtype="float32", always_2d=True)
-            remaining = remaining - wanted if len(channels) == wanted else 0
-            if not (np.abs(channels) < 2.0**32).all():
-                raise DbnkitError(f"{utterance.audio} holds samples that are not finite numbers.")
-            block = channels[:, 0] if sound.channels == 1 else channels.mean(axis=1)
-            yield resampler.resample_chunk(block, last=not remaining) if resampler else block
+    with opened(utterance) as sound:
+        yield from blocks_of(sound, utterance, rate)
+
+
+def blocks_of(sound: soundfile.SoundFile, utterance: Utterance, rate: int) -> Iterator[Array]:
+    """As `sample_blocks`, from a file that is open."""
+    first, remaining = _stretch(utterance, sound)
+    if first:
+        sound.seek(first)
+    same_rate = sound.samplerate == rate
+    resampler = None if same_rate else soxr.ResampleStream(sound.samplerate, rate, 1)
+    while remaining:
+        wanted = min(remaining, BLOCK_SECONDS * sound.samplerate)
+        channels = sound.read(wanted, dtype="float32", always_2d=True)
+        remaining = remaining - wanted if len(channels) == wanted else 0
+        if not np.abs(channels).max(initial=0) < 2.0**32:
+            raise DbnkitError(f"{utterance.audio} holds samples that are not finite numbers.")
+        block = channels[:, 0] if sound.channels == 1 else channels.mean(axis=1)
+        yield resampler.resample_chunk(block, last=not remaining) if resampler else block
 
 
 def _stretch(utterance: Utterance, sound: soundfile.SoundFile) -> tuple[int, int]:

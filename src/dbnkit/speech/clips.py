@@ -12,7 +12,7 @@ import numpy as np
 from dbnkit.runtime.arrays import Array
 from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, counted, listing
 from dbnkit.runtime.workers import Workers, parallel_map
-from dbnkit.speech.audio import rate_and_duration, sample_blocks
+from dbnkit.speech.audio import blocks_of, opened, rate_and_duration
 from dbnkit.speech.corpus import Failure, Seconds, Utterance
 from dbnkit.speech.features import FILTERS, mel_energies
 from dbnkit.speech.phones import STATES_PER_PHONE
@@ -70,8 +70,9 @@ def listen(
 
 def _clip(utterance: Utterance, rate: int) -> Clip | Failure:
     try:
-        file_rate, duration = rate_and_duration(utterance)
-        energies = mel_energies(sample_blocks(utterance, rate), rate)
+        with opened(utterance) as sound:
+            file_rate, duration = sound.samplerate, sound.frames / sound.samplerate
+            energies = mel_energies(blocks_of(sound, utterance, rate), rate)
     except DbnkitError as error:
         return Failure(utterance.id, str(error))
     if len(energies) < STATES_PER_PHONE:

@@ -17,6 +17,8 @@ PRE_EMPHASIS = 0.97
 LIFTER = 22
 CONTEXT = 4
 """How many frames to each side an observation draws on."""
+CACHED_FRAMES = 256
+"""How many spectra are taken at a time: few enough to stay in the processor's cache."""
 
 
 def mel_energies(blocks: Iterable[Array], rate: int) -> Array:
@@ -26,24 +28,24 @@ def mel_energies(blocks: Iterable[Array], rate: int) -> Array:
     waiting = np.empty(0, dtype=np.float32)
     for block in blocks:
         waiting = np.concatenate([waiting, block], dtype=np.float32)
-        if len(waiting) >= length:
-            frames = sliding_window_view(waiting, length)[::shift]
-            energies.append(_filtered_spectra(frames, rate))
-            waiting = waiting[len(frames) * shift :]
+        while len(waiting) >= length:
+            energies.append(_filtered_spectra(waiting[: length + CACHED_FRAMES * shift], rate))
+            waiting = waiting[len(energies[-1]) * shift :]
     return np.concatenate(energies)
 
 
-def _filtered_spectra(frames: Array, rate: int) -> Array:
+def _filtered_spectra(samples: Array, rate: int) -> Array:
     from scipy.fft import rfft  # NumPy's is several times slower on float32.
 
     window, filters = _analysis(rate)
-    length = len(window)
+    length, shift = len(window), int(rate * FRAME_SHIFT)
+    # The window starts at zero, so it does not matter what comes before a frame's first sample.
+    both = np.stack([samples, samples])
+    both[1, 1:] -= np.float32(PRE_EMPHASIS) * samples[:-1]
+    frames, emphasised = sliding_window_view(both, length, axis=1)[:, ::shift]
+    offsets = np.einsum("fs->f", frames) * np.float32((1 - PRE_EMPHASIS) / length)
     padded = np.zeros((len(frames), len(filters) - 2), dtype=np.float32)
-    emphasised = padded[:, :length]
-    np.multiply(frames[:, :-1], np.float32(-PRE_EMPHASIS), out=emphasised[:, 1:])
-    emphasised += frames
-    emphasised -= frames.mean(axis=1, keepdims=True) * np.float32(1 - PRE_EMPHASIS)
-    emphasised *= window
+    np.multiply(emphasised - offsets[:, None], window, out=padded[:, :length])
     parts = rfft(padded).view(np.float32)
     return np.asarray(np.square(parts, out=parts) @ filters)
 

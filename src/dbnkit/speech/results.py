@@ -22,8 +22,8 @@ class Interval(NamedTuple):
     def of_frames(
         cls, label: str, start: int, stop: int, confidence: float, utterance: Utterance
     ) -> "Interval":
-        times = (round(utterance.start + frame * FRAME_SHIFT, 3) for frame in (start, stop))
-        return cls(label, next(times), next(times), confidence)
+        first, last = utterance.start + start * FRAME_SHIFT, utterance.start + stop * FRAME_SHIFT
+        return cls(label, round(first * 1000) / 1000, round(last * 1000) / 1000, confidence)
 
 
 @attrs.frozen

@@ -28,8 +28,8 @@ WIDENINGS = (1, 3, 10)
 MOST_ACTIVE = 7000
 LATTICE_SHARE = 0.5
 """The lattice keeps the words within this share of the beam."""
-HEADROOM = 30.0
-"""How much wider than the cost of starting a word the beam must be, for the word to be heard."""
+HEADROOM = np.array([40.0, 10.0])
+"""How much wider than the cost of starting a usual word, and a rare one, the beam must be."""
 LEAST_SCALE = 0.6
 ADAPTING_NARROWER = 20.0
 """The pass that only labels frames for adaptation does with a beam narrower by so much."""
@@ -54,9 +54,9 @@ class Search:
 
         The second pass restores the whole cost.
         """
-        scale = np.clip((beam - HEADROOM) / max(graph.dearest, 1), LEAST_SCALE, 1)
-        eased = graph.weighted(float(scale), 0)
-        return cls(recogniser, eased, max(beam, eased.dearest + HEADROOM))
+        costs = np.maximum(graph.starting_costs, 1)
+        scale = float(np.clip(min((beam - HEADROOM) / costs), LEAST_SCALE, 1))
+        return cls(recogniser, graph.weighted(scale, 0), max(beam, *(scale * costs + HEADROOM)))
 
     def run(
         self, portion: Sequence[Readings], workers: Workers = 1

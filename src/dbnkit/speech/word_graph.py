@@ -71,14 +71,17 @@ class WordGraph:
     def state_count(self) -> int:
         return len(self.final)
 
-    @cached_property
-    def dearest(self) -> float:
-        """What starting a word costs at most, in nats, but for the rarest one in a hundred."""
-        weights, back_off = self.arcs.log_weight, self.back_off
+    @property
+    def starting_costs(self) -> Floats:
+        """What starting a word costs, in nats: usually, and for the rarest one in a hundred."""
+        arcs, back_off = self.arcs, self.back_off
+        rare = arcs.log_weight
         if back_off is not None:
             possible = back_off.log_weights[np.isfinite(back_off.log_weights)]
-            weights = weights[self.arcs.source == back_off.state] + np.median(possible)
-        return max(0.0, -float(np.quantile(weights, 0.01))) if len(weights) else 0.0
+            rare = rare[arcs.source == back_off.state] + np.median(possible)
+        if not len(rare):
+            return np.zeros(2)
+        return -np.array([np.median(arcs.log_weight), np.quantile(rare, 0.01)])
 
     def with_filler(self, word: Word, log_weight: float) -> Self:
         """A copy in which `word` may come, any number of times, before and after the others."""
