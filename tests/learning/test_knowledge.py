@@ -47,6 +47,15 @@ def test_the_word_can_be_given_its_ngram_and_a_context():
     }
 
 
+def test_the_word_needs_a_context_at_the_first_step_too():
+    rng = np.random.default_rng(0)
+    arrays = {"w": (rng.random(600) < 0.1).cumsum() % 2, "c": rng.integers(2, size=600)}
+    knowledge = Knowledge(word="w", word_needs_context=True)
+    found = dbnkit.learn_structure(Dataset.from_arrays(arrays, [12] * 50), knowledge=knowledge)
+    assert found.arcs == [("w[-1]", "w"), ("c", "w")]
+    assert found.initial_arcs == [("c", "w")]
+
+
 def test_a_named_word_causes_nothing_unless_it_may():
     assert not any(parent == "b" for parent, _ in arcs(chain(), word="b"))
     assert ("b", "c") in arcs(chain(), word="b", word_causes_context=True, forbid="c -> *")

@@ -166,7 +166,7 @@ def test_a_walk_offers_the_move_that_a_fresh_one_would(seed):
     walk, recent = Walk(problem, problem.start), []
     for _ in range(25):
         for barred in ((), recent[-4:]):
-            move = walk.best_move(barred)
-            assert move == Walk(problem, walk.graph).best_move(barred)
+            move = walk.best_move_but(barred)
+            assert move == Walk(problem, walk.graph).best_move_but(barred)
         walk.make(move)
         recent.append(move)

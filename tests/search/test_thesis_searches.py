@@ -14,7 +14,7 @@ from dbnkit import Dataset, DbnkitError, Structure
 from dbnkit.counting.columns import Columns
 from dbnkit.scores.independence import IndependenceTests
 from dbnkit.scores.registry import make_score
-from dbnkit.search.base import Run, new_run, run_search
+from dbnkit.search.base import new_run, run_search
 from dbnkit.search.ga import rank_probabilities
 from dbnkit.search.problem import Problem, ancestors
 from dbnkit.search.registry import make_search
@@ -112,8 +112,8 @@ def test_a_search_resumes_from_its_memory(name):
 
     run_search(stopped, problem, part)
     assert not part.finished
-    memory = json.loads(json.dumps(part.memory, default=lambda array: array.tolist()))
-    resumed = run_search(search, problem, Run(part.best, part.rng, memory, trace=part.trace))
+    part.memory = json.loads(json.dumps(part.memory, default=lambda array: array.tolist()))
+    resumed = run_search(search, problem, part)
     assert resumed.best == whole.best
     assert resumed.confidence == pytest.approx(whole.confidence)
 

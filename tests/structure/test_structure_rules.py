@@ -7,6 +7,8 @@ from dbnkit import DbnkitError, Network, Structure, Table
     ("arcs", "message"),
     [
         ([("a", "b"), ("b", "a")], "cycle: a -> b -> a"),
+        (["za", "ax", "ab", "bc", "ca"], "cycle: a -> b -> c -> a"),
+        (["aa"], "cycle: a -> a"),
         ([("a[+1]", "b")], "future"),
         ([("a", "b[-1]")], "must end at the present"),
         ([("a", "s")], "'s' is static"),
@@ -16,7 +18,7 @@ from dbnkit import DbnkitError, Network, Structure, Table
 )
 def test_illegal_arcs_are_refused(arcs, message):
     with pytest.raises(DbnkitError, match=message):
-        Structure.from_arcs(arcs, variables=["s"], static=["s"])
+        Structure.from_arcs(map(tuple, arcs), variables=["s"], static=["s"])
 
 
 def test_each_position_has_one_distribution():

@@ -10,7 +10,7 @@ from dbnkit.counting.counts import SparseCounts, dense_counts, sparse_counts
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.shards import Data, gathered
 from dbnkit.data.variable import WORD, code_type
-from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.runtime.arrays import Array, Integers, least
 from dbnkit.runtime.errors import DbnkitError, listing
 from dbnkit.runtime.limits import MAX_TABLE_CELLS
 from dbnkit.runtime.spread import Result
@@ -136,7 +136,7 @@ class Columns:
         return task(self)
 
     def _gaps(self) -> set[str]:
-        return {name for name, column in self.data.columns.items() if column.min() < 0}
+        return {name for name, column in self.data.columns.items() if least(column) < 0}
 
     def _counted(self, per_step: Array) -> Array:
         return per_step if self._steps is None else per_step[self._steps]

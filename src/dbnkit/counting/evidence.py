@@ -36,10 +36,15 @@ def reduced_evidence(
     """The evidence once a parent with this stride and size is summed out; size 1 keeps all."""
     cells = np.zeros(len(table) // size, np.int64)
     totals = np.zeros(len(cells) // states, np.int64)
-    for cell in range(len(table)):
-        reduced = cell // (stride * size) * stride + cell % stride
-        cells[reduced] += table[cell, -1]
-        totals[reduced // states] += table[cell, -1]
+    for block in range(len(cells) // stride):
+        for state in range(size):
+            for offset in range(stride):
+                cells[block * stride + offset] += table[
+                    (block * size + state) * stride + offset, -1
+                ]
+    for row in range(len(totals)):
+        for state in range(states):
+            totals[row] += cells[row * states + state]
     return summed_terms(cells, prior, n_log_n) - summed_terms(totals, prior * states, n_log_n)
 
 

@@ -12,6 +12,7 @@ from dbnkit.runtime.kernels import inline_kernel, kernel
 WORD_BITS = 64
 BLOCK = 2**14  # Cases that stay in the processor's cache together.
 _RUN = 240  # Cases whose bits can be summed in one byte.
+_SAMPLE, _LEAST_STRIDE = 128, 31  # Of the cases that tell which cell is the commonest.
 _LOWEST_BITS = np.uint64(0x0101010101010101)
 
 
@@ -36,7 +37,7 @@ def _cell_count(members: Integers, sizes: Integers) -> int:
 
 
 @inline_kernel
-def _add_bits(words: Array, weight: int, lanes: Array, sums: Integers) -> None:
+def _add_bits(words: Array, weight: int, sums: Integers) -> None:
     a = b = c = d = e = f = g = h = np.uint64(0)
     for index in range(len(words)):
         word = words[index]
@@ -48,27 +49,61 @@ def _add_bits(words: Array, weight: int, lanes: Array, sums: Integers) -> None:
         f += (word >> np.uint64(5)) & _LOWEST_BITS
         g += (word >> np.uint64(6)) & _LOWEST_BITS
         h += (word >> np.uint64(7)) & _LOWEST_BITS
-    lanes[0], lanes[1], lanes[2], lanes[3] = a, b, c, d
-    lanes[4], lanes[5], lanes[6], lanes[7] = e, f, g, h
+    lanes = a, b, c, d, e, f, g, h
     for byte in range(8):
         for lane in range(8):
             count = (lanes[lane] >> np.uint64(8 * byte)) & np.uint64(255)
             sums[8 * byte + lane] += weight * np.int64(count)
 
 
+@inline_kernel
+def _commonest_cell(codes: Array, members: Integers, sizes: Integers, counts: Array) -> int:
+    """The fullest cell in a small sample of the cases."""
+    for cell in range(len(counts)):
+        counts[cell] = 0
+    best = 0
+    for case in range(0, codes.shape[1], max(_LEAST_STRIDE, codes.shape[1] // _SAMPLE)):
+        cell = 0
+        for member in members:
+            cell = cell * sizes[member] + codes[member, case]
+        counts[cell] += 1
+        if counts[cell] > counts[best]:
+            best = cell
+    return best
+
+
+@inline_kernel
+def _fill_skipped(table: Integers, skipped: int, totals: Integers) -> None:
+    rest = table[skipped]
+    for slot in range(len(totals)):
+        rest[slot] = totals[slot]
+    for cell in range(len(table)):
+        if cell != skipped and table[cell, -1]:
+            counts = table[cell]
+            for slot in range(len(totals)):
+                rest[slot] -= counts[slot]
+
+
 @kernel
 def tally(
-    codes: Array, bits: Array, members: Integers, sizes: Integers, skipped: int, blocks: Integers
+    codes: Array,
+    bits: Array,
+    members: Integers,
+    sizes: Integers,
+    totals: Integers,
+    blocks: Integers,
 ) -> Integers:
-    """For each cell but `skipped`, the sum of each bit, and lastly the number of cases.
+    """For each cell, the sum of each bit, and lastly the number of cases.
 
-    Each of the `blocks` is a start, a stop, and how many times its cases count.
+    Each of the `blocks` is a start, a stop, and how many times its cases count. Given `totals`,
+    the commonest cell is not counted: it gets what the others leave of them.
     """
     table = np.zeros((_cell_count(members, sizes), len(bits) * WORD_BITS + 1), np.int64)
     room = min(BLOCK, codes.shape[1])
     cells, kept = np.empty(room, np.uint32), np.empty(room, np.uint32)
     order, words = np.empty(room, np.uint32), np.empty(room, np.uint64)
-    ends, lanes = np.empty(len(table), np.uint32), np.empty(8, np.uint64)
+    ends = np.empty(len(table), np.uint32)
+    skipped = _commonest_cell(codes, members, sizes, ends) if len(totals) else -1
     for block in range(len(blocks)):
         start, stop, weight = blocks[block, 0], blocks[block, 1], blocks[block, 2]
         for case in range(stop - start):
@@ -104,33 +139,8 @@ def tally(
                 end = np.int64(ends[cell])
                 while begin < end:
                     run = words[begin : min(begin + _RUN, end)]
-                    _add_bits(run, weight, lanes, table[cell, word * WORD_BITS :])
+                    _add_bits(run, weight, table[cell, word * WORD_BITS :])
                     begin += len(run)
+    if len(totals):
+        _fill_skipped(table, skipped, totals)
     return table
-
-
-@kernel
-def fill_skipped(table: Integers, skipped: int, totals: Integers) -> None:
-    """The skipped cell holds what the others leave of the `totals`."""
-    rest = table[skipped]
-    for slot in range(len(totals)):
-        rest[slot] = totals[slot]
-    for cell in range(len(table)):
-        if cell != skipped and table[cell, -1]:
-            counts = table[cell]
-            for slot in range(len(totals)):
-                rest[slot] -= counts[slot]
-
-
-@kernel
-def commonest_cell(codes: Array, members: Integers, sizes: Integers) -> int:
-    """The fullest cell in a small sample of the cases."""
-    counts, best = np.zeros(_cell_count(members, sizes), np.int64), 0
-    for case in range(0, codes.shape[1], 1 + codes.shape[1] // 128):
-        cell = 0
-        for member in members:
-            cell = cell * sizes[member] + codes[member, case]
-        counts[cell] += 1
-        if counts[cell] > counts[best]:
-            best = cell
-    return best

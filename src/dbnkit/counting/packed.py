@@ -1,12 +1,13 @@
 """The cases packed into bits, from which all one-parent extensions of a family are counted."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from dbnkit.counting.columns import Columns
-from dbnkit.counting.kernels import BLOCK, WORD_BITS, commonest_cell, fill_skipped, pack, tally
+from dbnkit.counting.kernels import BLOCK, WORD_BITS, pack, tally
 from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.workers import parallel_map, worker_count
 from dbnkit.structure.candidates import Level
@@ -30,17 +31,15 @@ class Packed:
 
     def __init__(self, columns: Columns, level: Level) -> None:
         self.workers, self._node_sizes = columns.workers, columns.sizes
-        self.nodes = np.array(
-            [
-                node
-                for node, size in enumerate(columns.sizes)
-                if 0 < size <= MAX_PACKED_STATES and columns.level(node) <= level
-            ],
-            dtype=np.int64,
-        )
-        self.rows = {node: row for row, node in enumerate(self.nodes.tolist())}
-        self.sizes = np.array([columns.sizes[node] for node in self.rows], dtype=np.int64)
-        self.slots = first_bits(self.sizes.tolist())
+        levels = columns.candidates.node_levels
+        sizes = {
+            node: size
+            for node, size in enumerate(columns.sizes)
+            if 0 < size <= MAX_PACKED_STATES and levels[node] <= level
+        }
+        self.rows = {node: row for row, node in enumerate(sizes)}
+        self.nodes, self.sizes = np.array([list(sizes), list(sizes.values())], np.int64)
+        self.slots = first_bits(sizes.values())
         self._load(columns, level)
 
     def _load(self, columns: Columns, level: Level) -> None:
@@ -63,7 +62,7 @@ class Packed:
                 return None
             entries *= self._node_sizes[node]
             rows.append(self.rows[node])
-        return np.array(rows, dtype=np.int64) if entries <= MAX_ENTRIES else None
+        return np.array(rows, np.int64) if entries <= MAX_ENTRIES else None
 
     def count(
         self, members: Integers, *, extended: bool, among: Integers | None = None
@@ -76,16 +75,13 @@ class Packed:
         bits, totals = (self.bits, self.totals) if extended else (self.bits[:0], self.totals[-1:])
         if among is not None:
             bits, totals = self._bits_among(among)
-        skipped = commonest_cell(self.codes, members, self.sizes)
-        if self.workers == 1 or bits.size < SHARE_FROM:
-            table = tally(self.codes, bits, members, self.sizes, skipped, self.blocks)
-        else:
-            # Whole numbers add up the same however they are shared out.
-            task = partial(tally, self.codes, bits, members, self.sizes, skipped)
-            shares = np.array_split(self.blocks, min(worker_count(self.workers), len(self.blocks)))
-            table = np.asarray(sum(parallel_map(task, shares, self.workers)))
-        fill_skipped(table, skipped, totals)
-        return table
+        if bits.size < SHARE_FROM or self.workers == 1:
+            return tally(self.codes, bits, members, self.sizes, totals, self.blocks)
+        # Whole numbers add up the same however they are shared out. The totals count once.
+        task = partial(_tally_share, self.codes, bits, members, self.sizes)
+        shares = np.array_split(self.blocks, min(worker_count(self.workers), len(self.blocks)))
+        parts = [(totals * (index == 0), share) for index, share in enumerate(shares)]
+        return np.asarray(sum(parallel_map(task, parts, self.workers)))
 
     def _bits_among(self, rows: Integers) -> _Bits:
         if (key := rows.tobytes()) not in self._narrowed:
@@ -96,7 +92,8 @@ class Packed:
         return self._narrowed[key]
 
     def _totals(self, bits: Array) -> Integers:
-        return np.asarray(tally(self.codes, bits, self.nodes[:0], self.sizes, -1, self.blocks)[0])
+        none = self.nodes[:0]
+        return np.asarray(tally(self.codes, bits, none, self.sizes, none, self.blocks)[0])
 
     def _merge_repeats(self) -> None:
         """Keep a case that occurs five times once with the weight 4 and once with the weight 1."""
@@ -129,13 +126,21 @@ class Packed:
         self.blocks = _blocks(list(zip(map(len, layers), weights, strict=True)))
 
 
+def _tally_share(
+    codes: Array, bits: Array, members: Integers, sizes: Integers, share: tuple[Integers, Integers]
+) -> Integers:
+    return tally(codes, bits, members, sizes, *share)
+
+
 def _packed(codes: Array, slots: Integers) -> Array:
-    bits = np.zeros((slots.max(initial=0) // WORD_BITS + 1, codes.shape[1]), dtype=np.uint64)
+    bits = np.zeros(
+        (slots[-1] // WORD_BITS + 1 if len(slots) else 1, codes.shape[1]), dtype=np.uint64
+    )
     pack(codes, slots, bits)
     return bits
 
 
-def first_bits(sizes: list[int]) -> Integers:
+def first_bits(sizes: Iterable[int]) -> Integers:
     """Each node's first bit. A node's bits lie in one word."""
     slots, free = [], 0
     for size in sizes:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from itertools import repeat
 from typing import Literal, TypeVar, get_args
 
 import attrs
@@ -14,12 +15,13 @@ from dbnkit.data.labels import match_labels, recoded
 from dbnkit.data.static import per_sequence
 from dbnkit.data.variable import MISSING, UNKNOWN_CODE, UNSEEN, Variable, code_type
 from dbnkit.data.vocabulary import is_open
-from dbnkit.runtime.arrays import Array, Floats
+from dbnkit.runtime.arrays import Array, Floats, greatest, least
 from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, listing, unknown_name
 from dbnkit.runtime.progress import tell
 
 Data = TypeVar("Data", bound=Dataset)
 Policy = Literal["error", "missing", "back-off"]
+_POLICIES = get_args(Policy)
 Unseen = Policy | Mapping[str, Policy]
 """What becomes of a label that its variable lacks: for all, or by variable (else an error)."""
 
@@ -30,15 +32,17 @@ def recode(data: Data, variables: Mapping[str, Variable], unseen: Unseen = "erro
     found, columns, soft = dict(data.variables), dict(data.columns), dict(data.soft)
     for name, wanted in variables.items():
         policy = unseen if isinstance(unseen, str) else unseen.get(name, "error")
-        if policy not in get_args(Policy):
-            raise unknown_name("policy for unseen values", policy, get_args(Policy))
+        if policy not in _POLICIES:
+            raise unknown_name("policy for unseen values", policy, _POLICIES)
         if name in data.variables:
             variable, column = (
                 _as_discrete(data, wanted, policy)
                 if wanted.discrete
                 else _as_continuous(data, wanted)
             )
-            found[name] = attrs.evolve(variable, static=wanted.static)
+            if variable.static != wanted.static:
+                variable = attrs.evolve(variable, static=wanted.static)
+            found[name] = variable
             columns[name] = _with_staticness(data, wanted, column)
         if name in soft:
             soft[name] = _checked_evidence(data, found.get(name, wanted))
@@ -50,7 +54,7 @@ def _check_sequences(data: Dataset) -> None:
     offsets = np.asarray(data.offsets)
     if offsets.dtype.kind not in "iu" or offsets.ndim != 1 or len(offsets) < 2:
         raise DbnkitError(f"There are no sequences in {data.source}. Give at least one.")
-    if offsets[0] != 0 or (offsets[1:] <= offsets[:-1]).any():
+    if offsets[0] != 0 or greatest(offsets[1:] <= offsets[:-1]):
         raise DbnkitError(f"The offsets of {data.source} must start at 0 and keep rising.")
     if data.groups is not None:
         moves = np.diff(data.groups, prepend=-1)
@@ -73,7 +77,7 @@ def _checked_codes(data: Dataset, variable: Variable) -> Array:
     if (
         codes.ndim != 1
         or codes.dtype.kind not in "iu"
-        or not UNSEEN <= int(codes.min()) <= int(codes.max()) < variable.size
+        or not UNSEEN <= least(codes) <= greatest(codes) < variable.size
     ):
         raise DbnkitError(
             f"The column of '{variable.name}' must hold codes from 0 to {variable.size - 1}, "
@@ -138,9 +142,8 @@ def _matched(
     data: Dataset, given: Variable, wanted: Variable, codes: Array, policy: Policy
 ) -> Array:
     if is_open(wanted):
-        position = {str(word): code for code, word in enumerate(wanted.labels)}
-        new_codes = [position.get(str(word), UNKNOWN_CODE) for word in given.labels]
-        return recoded(codes, new_codes, wanted.size)
+        found = map(wanted.codes.get, map(str, given.labels), repeat(UNKNOWN_CODE))
+        return recoded(codes, np.fromiter(found, np.int32, given.size), wanted.size)
     matches = match_labels(given.labels, wanted.labels)
     column = recoded(codes, [UNSEEN if code is None else code for code in matches], wanted.size)
     if (None in matches) and (strange := (column == UNSEEN) & (codes >= 0)).any():

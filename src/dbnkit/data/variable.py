@@ -1,7 +1,8 @@
 """Variables, and the integer codes that stand for their labels."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -44,7 +45,7 @@ def as_states(states: int | Iterable[Label]) -> tuple[Label, ...]:
 
 def code_type(state_count: int) -> type[np.signedinteger[Any]]:
     """The type of a column of codes. There are only two, so that kernels compile twice at most."""
-    return np.int8 if state_count <= np.iinfo(np.int8).max else np.int32
+    return np.int8 if state_count < 2**7 else np.int32
 
 
 @attrs.frozen
@@ -74,6 +75,11 @@ class Variable:
     def size(self) -> int:
         """The number of states."""
         return len(self.labels)
+
+    @cached_property
+    def codes(self) -> Mapping[str, int]:
+        """Each state's code, by its text."""
+        return {str(label): code for code, label in enumerate(self.labels)}
 
     def decode(self, codes: Integers) -> Array:
         """The labels of `codes`, with None where a code stands for no state."""

@@ -14,7 +14,7 @@ from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import START
 from dbnkit.distributions.base import Distribution
 from dbnkit.network.network import Network
-from dbnkit.runtime.arrays import Array, Floats, Integers, Mask
+from dbnkit.runtime.arrays import Array, Floats, Integers, Mask, least
 from dbnkit.structure.node import Node
 
 Gaps = Mapping[str, Mask]
@@ -27,9 +27,9 @@ def find_gaps(data: Dataset) -> Gaps:
     gaps = {}
     for name, column in data.columns.items():
         if not data.variables[name].discrete:
-            if np.isnan(column.min()):
+            if np.isnan(least(column)):
                 gaps[name] = np.isnan(column)
-        elif column.min() < 0:
+        elif least(column) < 0:
             gaps[name] = column < 0
     return gaps
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from functools import cache
 from typing import NamedTuple
 
 from dbnkit.counting.columns import has_words
@@ -29,11 +28,7 @@ def score_complete(
     """
     whole = whole or options.scorer(data, structure.lags, 0)
     candidates = whole.candidates
-
-    @cache
-    def scorer(first: int, stop: int | None) -> FamilyScore:
-        return options.scorer(data, candidates.lags, first, stop)
-
+    scorers: dict[tuple[int, int | None], FamilyScore] = {}
     nodes = {}
     for name, family in structure.parents.items():
         if name in candidates.inputs:
@@ -43,11 +38,12 @@ def score_complete(
         if plain or has_words(data) or whole.costly(child)[list(parents)].any():
             nodes[name] = whole(child, parents)
             continue
-        nodes[name] = math.fsum(
-            scorer(first, stop)(child, candidates.parents(members))
-            for members, first, stop in _stages(family, structure.initial.get(name))
-            if first < data.lengths.max()
-        )
+        nodes[name] = 0.0
+        for members, first, stop in _stages(family, structure.initial.get(name)):
+            if first < data.lengths.max():
+                if (first, stop) not in scorers:
+                    scorers[first, stop] = options.scorer(data, candidates.lags, first, stop)
+                nodes[name] += scorers[first, stop](child, candidates.parents(members))
     return Scores(math.fsum(nodes.values()), nodes)
 
 

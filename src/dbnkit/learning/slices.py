@@ -101,7 +101,12 @@ def _first_step(later: Problem, graph: Graph, options: Options, job: Job, name: 
             forbid += [candidates.arc(parent, child) for parent in barred.nonzero()[0].tolist()]
         else:
             forbid.append((ANY, variable))
-    constraints = Constraints(require=require, forbid=forbid, max_parents=later.rules.max_parents)
+    constraints = Constraints(
+        require=require,
+        forbid=forbid,
+        one_of=later.constraints.one_of,
+        max_parents=later.rules.max_parents,
+    )
     # The settings may name earlier steps, which the first step lacks.
     plain = attrs.evolve(options, search="auto", search_settings={})
     best = job.search(f"{name}, first step", Problem(first, constraints), plain).best

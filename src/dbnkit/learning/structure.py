@@ -40,7 +40,9 @@ def learn_structure(data: DataSource, **options: Any) -> Structure:
     chosen = Options(**options)
     dataset, chosen = placed(as_data(data, None, chosen.workers), chosen)
     with pooled(chosen.workers) as pool:
-        return search_data(dataset, attrs.evolve(chosen, workers=pool)).structure
+        if pool is not chosen.workers:
+            chosen = attrs.evolve(chosen, workers=pool)
+        return search_data(dataset, chosen).structure
 
 
 def search_data(data: Data, options: Options) -> Learned:
@@ -65,7 +67,7 @@ def search_data(data: Data, options: Options) -> Learned:
             stacklevel=3,
         )
     history = History(search=_record(found, options, job.finished))
-    return Learned(attrs.evolve(found.structure, history=history), problem.score)
+    return Learned(found.structure.with_history(history), problem.score)
 
 
 def _has_gaps(data: Dataset, options: Options) -> bool:
@@ -74,29 +76,26 @@ def _has_gaps(data: Dataset, options: Options) -> bool:
 
 def _record(found: Found, options: Options, finished: bool) -> SearchRecord:
     structure, problem, run = found
-    columns, arc = problem.columns, problem.candidates.arc
-    whole = None if columns.first else problem.score
-    known = [
-        arc(parent, child)
-        for child, parents in enumerate(run.best)
-        for parent in parents
-        if parent in problem.rules.required[child]
-        or (parent < problem.size and not problem.rules.allowed[parent, child])
-    ]
+    candidates, rules, score = problem.candidates, problem.rules, problem.score
+    whole = None if score.columns.first else score
+    gain, known = {}, []
+    for child, parents in enumerate(run.best):
+        for parent in parents:
+            arc = candidates.arc(parent, child)
+            gain[arc] = score(child, parents) - score(child, toggled(parents, parent))
+            if parent in rules.required[child] or (
+                parent < problem.size and not rules.allowed[parent, child]
+            ):
+                known.append(arc)
     return SearchRecord(
         score_name=options.score,
         search_name=options.search,
-        score=score_complete(structure, columns.given, options, whole).total,
+        score=score_complete(structure, score.columns.given, options, whole).total,
         trace=tuple(run.trace),
         finished=finished,
         undecided=tuple(undecided_arcs(structure, known)),
-        gain={
-            arc(parent, child): problem.score(child, parents)
-            - problem.score(child, toggled(parents, parent))
-            for child, parents in enumerate(run.best)
-            for parent in parents
-        },
-        confidence={arc(*pair): share for pair, share in run.confidence.items()},
+        gain=gain,
+        confidence={candidates.arc(*pair): share for pair, share in run.confidence.items()},
     )
 
 

@@ -1,4 +1,4 @@
-"""Names for array types."""
+"""Names for array types, and an array's extremes."""
 
 from typing import Any
 
@@ -9,3 +9,12 @@ Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Integers = NDArray[np.signedinteger[Any]]
 Mask = NDArray[np.bool_]
+
+
+def least(array: Array) -> Any:
+    """As `array.min()`, which takes several times as long to start."""
+    return array.item(array.argmin())
+
+
+def greatest(array: Array) -> Any:
+    return array.item(array.argmax())

@@ -26,6 +26,7 @@ class CountScore(FamilyScore):
     def __init__(self, columns: Columns) -> None:
         super().__init__(columns)
         self._packed: dict[Level, Packed] = {}
+        self._changes: dict[Level, tuple[Floats, Floats]] = {}
         self._terms: dict[tuple[Level, float, int, int], Floats] = {}
 
     def pseudo_count(self, configurations: Numbers, states: int) -> Numbers:
@@ -53,18 +54,20 @@ class CountScore(FamilyScore):
         return evidence - self.penalty(configurations, states, cases, float(len(parents)))
 
     def neighbours(self, child: int, parents: Parents, wanted: Mask) -> Floats:
-        level = self.columns.level(child, parents)
+        # A parent that changes more often than the child is not packed at the child's level.
+        level, states = self.candidates.levels[child], self.columns.sizes[child]
         found = self._members(child, parents, level)
-        if not found or level != self.columns.level(child):
+        if not found:
             return super().neighbours(child, parents, wanted)
         packed, members = found
-        key = level, self._configurations(parents), self.columns.sizes[child], len(parents)
-        if key not in self._terms:
-            self._terms[key] = self._neighbouring_terms(*key)
-        scores = _extension_scores(packed, members, wanted, self._terms[key])
-        for node in (*parents, child):
-            family = tuple([parent for parent in parents if parent != node])
-            self._families.setdefault((child, family), scores.item(packed.rows[node]))
+        key = level, self._configurations(parents), states, len(parents)
+        if (terms := self._terms.get(key)) is None:
+            terms = self._terms[key] = self._neighbouring_terms(*key)
+        scores = _extension_scores(packed, members, wanted, terms)
+        self._families.setdefault((child, parents), scores.item(packed.rows[child]))
+        for index, parent in enumerate(parents):
+            fewer = parents[:index] + parents[index + 1 :]
+            self._families.setdefault((child, fewer), scores.item(packed.rows[parent]))
         if len(scores) == len(wanted):
             return scores
         unpacked = wanted.copy()
@@ -90,16 +93,21 @@ class CountScore(FamilyScore):
 
     def _neighbouring_terms(self, level: Level, own: float, states: int, count: int) -> Floats:
         """Pseudo-counts and penalties: without each node, as the family is, and with each."""
-        change = np.array([[-1.0], [0.0], [1.0]])
-        configurations = own * self._packed[level].sizes ** change
-        parent_counts = np.maximum(count + change + 0 * configurations, 0)
-        penalty = self.penalty(
-            configurations, states, self.columns.case_count(level), parent_counts
-        )
-        return np.array([self.pseudo_count(configurations, states), penalty])
+        if level not in self._changes:
+            steps = np.array([[-1.0], [0.0], [1.0]]).repeat(len(self._packed[level].sizes), axis=1)
+            self._changes[level] = steps, self._packed[level].sizes ** steps
+        steps, factors = self._changes[level]
+        configurations, cases = own * factors, self.columns.case_count(level)
+        terms = np.empty((2, *steps.shape))
+        terms[0] = self.pseudo_count(configurations, states)
+        terms[1] = self.penalty(configurations, states, cases, count + steps)
+        return terms
 
     def _configurations(self, parents: Parents) -> float:
-        return math.prod([self.columns.sizes[parent] for parent in parents], start=1.0)
+        configurations = 1.0
+        for parent in parents:
+            configurations *= self.columns.sizes[parent]
+        return configurations
 
     def _members(
         self, child: int, parents: Parents, level: Level

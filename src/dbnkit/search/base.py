@@ -7,6 +7,9 @@ the rules after each iteration, and the best of those is the result.
 import math
 import time
 from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import compress
+from operator import ne
 from typing import Any
 
 import attrs
@@ -26,13 +29,17 @@ class Run:
 
     best: Graph
     """The best graph so far, from which a search starts or resumes."""
-    rng: np.random.Generator
+    seed: int = 0
     memory: dict[str, Any] = attrs.field(factory=dict)
     """What else the search needs to resume. Arrays and tuples come back as lists."""
     confidence: dict[tuple[int, int], float] = attrs.field(factory=dict)
     """The posterior probability of each parent and child, if the search finds it."""
     trace: list[Checkpoint] = attrs.field(factory=list)
     finished: bool = False
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
 
 
 Search = Callable[[Problem, Run], Iterator[Graph]]
@@ -53,7 +60,7 @@ class Clock:
 
 
 def new_run(problem: Problem, seed: int = 0) -> Run:
-    return Run(problem.start, np.random.default_rng(seed))
+    return Run(problem.start, seed)
 
 
 def run_search(
@@ -94,13 +101,13 @@ class _Keeper:
 
     def __init__(self, problem: Problem, run: Run) -> None:
         self.problem, self.run = problem, run
+        self.children = range(problem.size)
         self.graph: Graph | tuple[None, ...] = (None,) * problem.size
         self.scores = [0.0] * problem.size
 
     def offer(self, graph: Graph) -> None:
-        for child, (old, new) in enumerate(zip(self.graph, graph, strict=True)):
-            if old != new:
-                self.scores[child] = self.problem.family(child, new)
+        for child in compress(self.children, map(ne, self.graph, graph)):
+            self.scores[child] = self.problem.family(child, graph[child])
         self.graph, trace = graph, self.run.trace
         total = math.fsum(self.scores)
         if trace and total <= trace[-1].best_score + self.problem.tolerance:

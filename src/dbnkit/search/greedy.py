@@ -15,7 +15,7 @@ def search(problem: Problem, run: Run) -> Iterator[Graph]:
     yield walk.graph
     while True:
         present = [Move(0.0, child, parent, False) for parent, child in links_of(walk.graph)]
-        addition = walk.best_move(barred=present)
+        addition = walk.best_move_but(present)
         if addition is None or addition.gain <= problem.tolerance:
             return
         walk.make(addition)

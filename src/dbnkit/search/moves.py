@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbnkit.runtime.arrays import Floats, Integers, Mask
-from dbnkit.runtime.kernels import kernel
+from dbnkit.runtime.kernels import kernel, lean_kernel
 from dbnkit.search.problem import Problem
 from dbnkit.structure.candidates import Graph, Parents, toggled
 
@@ -30,40 +30,40 @@ class Walk:
         gains_of: Callable[[int, Parents], Floats] | None = None,
     ) -> None:
         self.problem, self.parents, self._gains_of = problem, list(graph), gains_of or problem.gains
-        self.gains = np.empty(problem.rules.allowed.shape)
+        self.gains = np.array([self._gains_of(*family) for family in enumerate(graph)])
         self.arcs = np.zeros(self.gains.shape, dtype=np.bool_)
-        self._lists = np.empty(self.gains.shape, dtype=np.int64)
-        self._counts = np.zeros(problem.size, dtype=np.int64)
-        self._children: list[set[int]] = [set() for _ in problem.candidates.nodes]
+        # Each child's parents, and lastly their number.
+        self._lists = np.zeros((problem.size, self.gains.shape[1] + 1), dtype=np.int64)
         # What each child can gain at most by a change, and by a reversal. Most are spared a scan.
-        self._bounds = np.empty((problem.size, 2))
-        for child in range(problem.size):
-            self._refresh(child)
+        self._bounds = np.full((problem.size, 2), np.inf)
+        for child, parents in enumerate(graph):
+            for parent in parents:
+                _flip(child, parent, self.arcs, self._lists, self._bounds)
 
     @property
     def graph(self) -> Graph:
         return tuple(self.parents)
 
-    def best_move(self, barred: Iterable[Move] = ()) -> Move | None:
-        """The best move that makes no cycle and touches none of the arcs of the `barred` moves.
+    def best_move(self) -> Move | None:
+        """The best move that makes no cycle.
 
         Of tied moves it is the one whose child comes last, and then whose parent comes first.
         """
-        hidden = {(move.child, move.parent): 0.0 for move in barred}
-        for child, parent in list(hidden):
-            hidden[child, parent] = self.gains[child, parent]
-            if parent < self.problem.size:
-                hidden[parent, child] = self.gains[parent, child]
+        found = _best_move(self.gains, self.arcs, self._lists, self._bounds, self.problem.tolerance)
+        return Move(*found) if found[1] >= 0 else None
+
+    def best_move_but(self, barred: Iterable[Move]) -> Move | None:
+        """The best move that touches none of the arcs of the `barred` moves."""
+        pairs = [(move.child, move.parent) for move in barred]
+        pairs += [(parent, child) for child, parent in pairs if parent < self.problem.size]
+        hidden = {pair: self.gains[pair] for pair in pairs}
         for pair in hidden:
             self.gains[pair] = -np.inf
-        tolerance = self.problem.tolerance
-        found = _best_move(
-            self.gains, self.arcs, self._lists, self._counts, self._bounds, tolerance
-        )
+        move = self.best_move()
         for pair, gain in hidden.items():
             self.gains[pair] = gain
             self._bounds[pair[0]] = np.inf
-        return Move(*found) if found[1] >= 0 else None
+        return move
 
     def make(self, move: Move) -> None:
         self._toggle(move.child, move.parent)
@@ -71,26 +71,29 @@ class Walk:
             self._toggle(move.parent, move.child)
 
     def _toggle(self, child: int, parent: int) -> None:
-        self.parents[child] = toggled(self.parents[child], parent)
-        self.arcs[child, parent] = False
-        self._children[parent].discard(child)
-        if parent < self.problem.size:  # The opposite arc may have become possible.
-            self._bounds[parent] = np.inf
-        self._refresh(child)
-
-    def _refresh(self, child: int) -> None:
-        parents = self.parents[child]
-        self.gains[child], self._counts[child] = self._gains_of(child, parents), len(parents)
-        self._bounds[child] = np.inf
-        for other in self._children[child]:
-            self._bounds[other, 1] = np.inf
-        for index, parent in enumerate(parents):
-            self.arcs[child, parent], self._lists[child, index] = True, parent
-            self._children[parent].add(child)
+        parents = self.parents[child] = toggled(self.parents[child], parent)
+        self.gains[child] = self._gains_of(child, parents)
+        _flip(child, parent, self.arcs, self._lists, self._bounds)
 
 
-@kernel
-def _reaches(source: int, target: int, lists: Integers, counts: Integers, room: Integers) -> bool:
+@lean_kernel
+def _flip(child: int, parent: int, arcs: Mask, lists: Integers, bounds: Floats) -> None:
+    """Add or remove an arc, and drop the bounds that this may have raised."""
+    arcs[child, parent] = not arcs[child, parent]
+    count = 0
+    for node in range(arcs.shape[1]):
+        lists[child, count] = node
+        count += arcs[child, node]
+    lists[child, -1] = count
+    for other in range(len(arcs)):
+        if other in (child, parent):  # The opposite arc may have become possible.
+            bounds[other, 0] = bounds[other, 1] = np.inf
+        elif arcs[other, child]:
+            bounds[other, 1] = np.inf
+
+
+@lean_kernel
+def _reaches(source: int, target: int, lists: Integers, room: Integers) -> bool:
     """Whether a path of two or more arcs leads from `source` to `target`."""
     seen, waiting = room[0], room[1]
     for variable in range(len(seen)):
@@ -99,7 +102,7 @@ def _reaches(source: int, target: int, lists: Integers, counts: Integers, room: 
     while length:
         length -= 1
         variable = waiting[length]
-        for parent in lists[variable, : counts[variable]]:
+        for parent in lists[variable, : lists[variable, -1]]:
             if parent == source:
                 if variable != target:
                     return True
@@ -111,7 +114,7 @@ def _reaches(source: int, target: int, lists: Integers, counts: Integers, room: 
 
 @kernel
 def _best_move(
-    gains: Floats, arcs: Mask, lists: Integers, counts: Integers, bounds: Floats, tolerance: float
+    gains: Floats, arcs: Mask, lists: Integers, bounds: Floats, tolerance: float
 ) -> tuple[float, int, int, bool]:
     size = len(gains)
     room = np.empty((2, size), np.int64)
@@ -124,9 +127,7 @@ def _best_move(
                 if gain <= min(bound, best + tolerance) or (parent < size and arcs[parent, child]):
                     continue
                 safe = arcs[child, parent] or parent >= size
-                if gain > best + tolerance and (
-                    safe or not _reaches(child, parent, lists, counts, room)
-                ):
+                if gain > best + tolerance and (safe or not _reaches(child, parent, lists, room)):
                     best, best_child, best_parent = gain, child, parent
                 bound = max(bound, gain)
             bounds[child, 0] = bound
@@ -134,11 +135,11 @@ def _best_move(
         if bounds[child, 1] <= best + tolerance:
             continue
         bounds[child, 1] = -np.inf
-        for index in range(counts[child]):
+        for index in range(lists[child, -1]):
             parent = lists[child, index]
             if parent < size:
                 gain = gains[child, parent] + gains[parent, child]
                 bounds[child, 1] = max(bounds[child, 1], gain)
-                if gain > best + tolerance and not _reaches(parent, child, lists, counts, room):
+                if gain > best + tolerance and not _reaches(parent, child, lists, room):
                     best, best_child, best_parent, reverse = gain, child, parent, True
     return best, best_child, best_parent, reverse

@@ -8,6 +8,7 @@ import numpy as np
 
 from dbnkit.runtime.arrays import Floats, Mask
 from dbnkit.runtime.errors import DbnkitError, listing
+from dbnkit.runtime.kernels import lean_kernel
 from dbnkit.scores.base import FamilyScore
 from dbnkit.structure.candidates import Graph, Parents, toggled
 from dbnkit.structure.constraints import Constraints, Rules, child_number, rules_for
@@ -30,7 +31,6 @@ class Problem:
         self.structures_scored = 0
         """Counted by `total` and `gains`. A search that sums families itself adds to it."""
         self._gains: dict[tuple[int, Parents, bool], Floats] = {}
-        self._nothing = np.full(len(self.candidates.nodes), -np.inf)
 
     def family(self, child: int, parents: Parents) -> float:
         """The score and log prior of a family; minus infinity if the rules forbid it."""
@@ -55,12 +55,14 @@ class Problem:
         ask. Cycles are not looked for. The array is shared: do not change it.
         """
         key = child, parents, frugal
-        if key not in self._gains:
-            wanted = self._changeable(child, parents, frugal)
+        if (gains := self._gains.get(key)) is None:
+            wanted = (
+                self._frugally(child, parents) if frugal else self.rules.changeable(child, parents)
+            )
             if len(self._gains) * len(wanted) > _CACHED_GAINS:
                 self._gains.clear()
-            self._gains[key] = self._compute_gains(child, parents, wanted)
-        return self._gains[key]
+            gains = self._gains[key] = self._compute_gains(child, parents, wanted)
+        return gains
 
     def frugal_gains(self, child: int, parents: Parents) -> Floats:
         return self.gains(child, parents, frugal=True)
@@ -69,7 +71,7 @@ class Problem:
         """The frugal `gains` of only the parents and these nodes. They are not kept."""
         wanted = nodes.copy()
         wanted[list(parents)] = True
-        return self._compute_gains(child, parents, wanted & self._changeable(child, parents, True))
+        return self._compute_gains(child, parents, wanted & self._frugally(child, parents))
 
     @cached_property
     def costly(self) -> Mask:
@@ -122,25 +124,21 @@ class Problem:
                     return
         yield tuple(graph)
 
-    def _changeable(self, child: int, parents: Parents, frugal: bool) -> Mask:
-        wanted = self.rules.changeable(child, parents)
-        if frugal:
-            wanted &= ~self.costly[child] & (not self.is_costly(child, parents))
-        return wanted
+    def _frugally(self, child: int, parents: Parents) -> Mask:
+        cheap = ~self.costly[child] & (not self.is_costly(child, parents))
+        return self.rules.changeable(child, parents) & cheap
 
     def _compute_gains(self, child: int, parents: Parents, wanted: Mask) -> Floats:
-        gains = self._nothing
-        if count := np.count_nonzero(wanted):
-            self.structures_scored += int(count)
-            scores, own = self.score.neighbours(child, parents, wanted), self.score(child, parents)
-            gains = gains.copy()
-            np.subtract(
-                scores, own, gains, where=wanted if own > -math.inf else wanted & (scores > own)
-            )
-            if self.log_odds is not None:
-                gains += self.log_odds[child]
-                for parent in parents:
-                    gains[parent] -= 2 * self.log_odds[child, parent]
+        gains = np.empty(len(wanted))
+        if True not in wanted.tobytes():  # Far quicker than `any`.
+            gains[:] = -np.inf
+            return gains
+        scores = self.score.neighbours(child, parents, wanted)
+        self.structures_scored += _subtract(scores, self.score(child, parents), wanted, gains)
+        if self.log_odds is not None:
+            gains += self.log_odds[child]
+            for parent in parents:
+                gains[parent] -= 2 * self.log_odds[child, parent]
         return gains
 
     def _log_odds(self) -> Floats | None:
@@ -151,6 +149,16 @@ class Problem:
         for (parent, child), odds in self.constraints.log_odds.items():
             log_odds[child_number(self.candidates, child), self.candidates.number(parent)] = odds
         return np.asarray(log_odds + np.array(own)[:, None])
+
+
+@lean_kernel
+def _subtract(scores: Floats, own: float, wanted: Mask, gains: Floats) -> int:
+    """Fill in the gains, and count the wanted ones. An impossible family never gains."""
+    count = 0
+    for node in range(len(gains)):
+        count += wanted[node]
+        gains[node] = scores[node] - own if wanted[node] and scores[node] > -np.inf else -np.inf
+    return count
 
 
 def ancestors(graph: Sequence[Parents], variable: int) -> set[int]:

@@ -34,7 +34,7 @@ def wander(walk: Walk, tenure: int = TENURE, patience: int = PATIENCE) -> Iterat
     while idle < patience:
         move = walk.best_move()
         if move and move.gain <= shortfall + problem.tolerance:
-            move = walk.best_move(barred=recent)
+            move = walk.best_move_but(recent)
         if move is None:
             return
         walk.make(move)

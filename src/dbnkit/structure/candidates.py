@@ -24,7 +24,7 @@ class Level(IntEnum):
     STEP = 2
 
 
-@attrs.frozen(eq=False, kw_only=True)
+@attrs.frozen(eq=False, kw_only=True, slots=False)
 class Candidates:
     """Node `i` is variable `i` at the present step. The earlier steps follow, lag by lag."""
 
@@ -53,7 +53,8 @@ class Candidates:
     @cached_property
     def variable_of(self) -> tuple[int, ...]:
         """The variable that each node is a step of."""
-        return tuple(self.numbers[Node(node.name)] for node in self.nodes)
+        numbers = {name: number for number, name in enumerate(self.names)}
+        return tuple([numbers[node.name] for node in self.nodes])
 
     @cached_property
     def node_levels(self) -> tuple[Level, ...]:
@@ -62,8 +63,8 @@ class Candidates:
     def number(self, spelling: str | Node) -> int:
         """The number of a node that the user named."""
         node = as_node(spelling)
-        if node in self.numbers:
-            return self.numbers[node]
+        if (number := self.numbers.get(node)) is not None:
+            return number
         if node.name not in self.names:
             raise unknown_name("variable", node.name, self.names, "the data")
         if node.name in self.static:
@@ -83,7 +84,7 @@ class Candidates:
     def family(self, child: int, parents: Parents) -> tuple[Node, ...]:
         """The parents as nodes: the child's own past first, then the others by their number."""
         ordered = sorted(parents, key=lambda parent: self.variable_of[parent] != child)
-        return tuple(self.nodes[parent] for parent in ordered)
+        return tuple([self.nodes[parent] for parent in ordered])
 
     def families(self, graph: Graph) -> Families:
         return {name: self.family(child, graph[child]) for child, name in enumerate(self.names)}

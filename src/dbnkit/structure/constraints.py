@@ -50,7 +50,7 @@ class Constraints:
     """The same for every arc that `log_odds` does not list."""
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Rules:
     """Constraints in numbers. Only acyclicity is left to the search."""
 
@@ -61,9 +61,13 @@ class Rules:
     max_parents: int
 
     @cached_property
+    def _rows(self) -> list[Mask]:
+        return list(self.allowed)
+
+    @cached_property
     def _allows(self) -> list[Callable[[int], int]]:
         """Each child's row of `allowed`, in a form that is far quicker to look into."""
-        return [row.tobytes().__getitem__ for row in self.allowed]
+        return [row.tobytes().__getitem__ for row in self._rows]
 
     def admits(self, child: int, parents: Parents) -> bool:
         required, choices = self.required[child], self.one_of[child]
@@ -75,7 +79,9 @@ class Rules:
         )
 
     def changeable(self, child: int, parents: Parents) -> Mask:
-        """The nodes that may be added to these parents, or taken from them."""
+        """The nodes that may be added to these parents, or taken from them. It may be shared."""
+        if len(parents) < self.max_parents and not (self.required[child] or self.one_of[child]):
+            return self._rows[child]
         free: Mask = self.allowed[child].copy()
         if len(parents) >= self.max_parents:
             free[:] = False
@@ -133,7 +139,7 @@ def _having(candidates: Candidates, names: Iterable[str | None]) -> Mask:
 def _possible(candidates: Candidates) -> Mask:
     """The arcs that a network can hold."""
     count = len(candidates.names)
-    possible = ~np.eye(count, len(candidates.nodes), dtype=np.bool_)
+    possible = np.arange(count)[:, None] != np.arange(len(candidates.nodes))
     for kind, may_be_child in ((candidates.static, False), (candidates.continuous, True)):
         if kind:
             members = _having(candidates, kind) == may_be_child
@@ -149,7 +155,7 @@ def _possible(candidates: Candidates) -> Mask:
 
 def _usual(candidates: Candidates) -> Mask:
     """The arcs that are searched unasked: none from the word to its context, or up a level."""
-    count, levels = len(candidates.names), np.array(candidates.node_levels, dtype=np.int8)
+    count, levels = len(candidates.names), np.frombuffer(bytes(candidates.node_levels), np.int8)
     usual: Mask = levels[:count, None] >= levels
     if candidates.word is not None:
         others = ~_having(candidates, [candidates.word])[:count]

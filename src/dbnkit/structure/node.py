@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import NamedTuple
 
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.limits import MAX_LAG
 
 _LAGGED = re.compile(r"(?P<name>.+)\[(?P<sign>[-+])(?P<lag>[0-9]{1,9})\]", re.DOTALL)
+_LAG = attrgetter("lag")
 
 Arc = tuple[str, str]
 """A parent and its child, as users write them: `("word[-1]", "word")`."""
@@ -42,8 +44,8 @@ def as_node(node: "str | Node") -> Node:
 
 def as_nodes(nodes: Iterable[str | Node]) -> tuple[Node, ...]:
     """Several nodes; a lone string is one node, not its letters."""
-    return tuple(map(as_node, [nodes] if isinstance(nodes, str | Node) else nodes))
+    return tuple(map(as_node, [nodes] if isinstance(nodes, (str, Node)) else nodes))
 
 
 def longest_lag(nodes: Iterable[Node]) -> int:
-    return max((node.lag for node in nodes), default=0)
+    return max([0, *map(_LAG, nodes)])

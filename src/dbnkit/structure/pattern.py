@@ -64,13 +64,13 @@ class Pattern:
 
     def _implied(self, parent: Node, child: Node) -> bool:
         """Meek's four rules, in order."""
-        beside = self.parents[child] & self.undirected[parent]
-        return bool(
-            self.parents[parent] - self.neighbours[child]
-            or self.children[parent] & self.parents[child]
-            or any(other not in self.neighbours[one] for one, other in combinations(beside, 2))
-            or any(
-                (self.parents[between] & self.neighbours[parent]) - self.neighbours[child]
-                for between in beside
-            )
-        )
+        parents, adjacent = self.parents[child], self.neighbours[child]
+        if self.parents[parent] - adjacent or self.children[parent] & parents:
+            return True
+        beside = parents & self.undirected[parent]
+        for between in beside:
+            if beside - self.neighbours[between] != {between}:
+                return True
+            if (self.parents[between] & self.neighbours[parent]) - adjacent:
+                return True
+        return False

@@ -1,7 +1,7 @@
 """The arcs of a dynamic network."""
 
 from collections.abc import Iterable, Mapping
-from graphlib import CycleError, TopologicalSorter
+from copy import copy
 from typing import Self
 
 import attrs
@@ -80,6 +80,12 @@ class Structure:
         """How many steps back the longest arc reaches."""
         return max(map(longest_lag, self.parents.values()), default=0)
 
+    def with_history(self, history: History) -> Self:
+        """A copy with this record. The arcs are not checked again."""
+        changed = copy(self)
+        object.__setattr__(changed, "history", history)
+        return changed
+
     def _check_family(self, child: str, parents: tuple[Node, ...], static: set[str]) -> None:
         if child not in self.parents:
             raise unknown_name("variable", child, self.parents)
@@ -102,14 +108,33 @@ class Structure:
 
 def topological_order(families: Families) -> list[str]:
     """The variables, each after its parents in the same step."""
-    present = {
-        name: [node.name for node in parents if not node.lag] for name, parents in families.items()
-    }
-    try:
-        return list(TopologicalSorter(present).static_order())
-    except CycleError as error:
-        cycle = " -> ".join(error.args[1])
-        raise DbnkitError(f"The arcs form a cycle: {cycle}. Remove one of them.") from None
+    children: dict[str, list[str]] = {}
+    waiting: dict[str, int] = {}
+    for name, parents in families.items():
+        waiting[name] = 0
+        for parent, lag in parents:
+            if not lag:
+                waiting[name] += 1
+                waiting.setdefault(parent, 0)
+                children.setdefault(parent, []).append(name)
+    order = [name for name, count in waiting.items() if not count]
+    for name in order:
+        for child in children.get(name, ()):
+            waiting[child] -= 1
+            if not waiting[child]:
+                order.append(child)
+    if len(order) < len(waiting):
+        cycle = " -> ".join(_cycle(families, set(order)))
+        raise DbnkitError(f"The arcs form a cycle: {cycle}. Remove one of them.")
+    return order
+
+
+def _cycle(families: Families, ordered: set[str]) -> list[str]:
+    """Every variable that could not be ordered has such a parent, so going back must repeat one."""
+    path = [next(name for name in families if name not in ordered)]
+    while path[-1] not in path[:-1]:
+        path.append(next(n for n, lag in families[path[-1]] if not lag and n not in ordered))
+    return path[path.index(path[-1]) :][::-1]
 
 
 def _arcs(families: Families) -> list[Arc]:
