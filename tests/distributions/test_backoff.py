@@ -251,7 +251,7 @@ def test_tiny_corpora_get_fallback_discounts(name, sentences):
     data = make_corpus(sentences)
     model = fitted(data, **MODELS[name])
     assert model.distribution(*context_at(model, data, 1)).sum() == pytest.approx(1)
-    assert bool(model.notes("word")) == (name != "witten-bell")
+    assert bool(model.notes("word")) == (model.gate is None and name != "witten-bell")
 
 
 def test_many_wide_parents_store_only_the_contexts_seen():

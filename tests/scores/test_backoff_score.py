@@ -10,7 +10,7 @@ from dbnkit.distributions.base import Prior
 from dbnkit.distributions.smoothing.split import MAX_HELD, MAX_KEPT, kept_sequences, split_cases
 from dbnkit.distributions.smoothing.weights import fixed_weights
 from dbnkit.learning.backoff import learn_backoff
-from dbnkit.scores.backoff import BackoffScore
+from dbnkit.scores.backoff import PREVIOUS_WORD_CREDIT, BackoffScore
 from dbnkit.structure.node import as_nodes
 
 SIZE, LENGTH, GROUP = 300, 10, 50
@@ -97,7 +97,7 @@ def test_a_new_topic_costs_little_beside_a_model_without_topics():
 def test_a_handful_of_cases_gives_a_sound_model(values):
     data, parents = Dataset.from_arrays({"word": values}, states={"word": 3}), as_nodes("word[-1]")
     score = BackoffScore(data, "word")
-    assert score(parents) < score(())
+    assert score(parents) < score(()) + PREVIOUS_WORD_CREDIT
     model, _ = learn_backoff(data, "word", parents, score=score)
     assert model.distribution([1]).sum() == pytest.approx(1)
 

@@ -127,8 +127,7 @@ def _best_plain(rehearsal: Rehearsal, highest: int) -> tuple[int, float]:
     static = rehearsal.data.variable(rehearsal.child).static
     best = 0, math.inf
     for order in range(1, 2 if static else highest + 1):
-        path = own_past(rehearsal.child, order - 1)
-        perplexity = _perplexity(rehearsal.chances([path], np.flatnonzero(rehearsal.checking))[-1])
+        perplexity = _perplexity(rehearsal.plain_chances(own_past(rehearsal.child, order - 1)))
         if perplexity >= best[1]:
             break
         best = order, perplexity

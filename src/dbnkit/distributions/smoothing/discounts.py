@@ -16,6 +16,9 @@ from dbnkit.runtime.workers import Workers
 Smoothing = Literal["kneser-ney", "witten-bell"]
 
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
+# How many n-grams of a modest text occur once, twice, three and four times.
+_USUAL_TIMES = (1_000, 167, 65, 34)
+_MOST_STEADIED_CASES = 5_000
 
 
 class Smoothed(NamedTuple):
@@ -37,7 +40,8 @@ def smooth(
 ) -> Smoothed:
     """The distribution of `values` given `parents`, of which the last is dropped first.
 
-    A trie that is to be `gated` keeps the amount of evidence of each context.
+    A trie that is to be `gated` keeps the amount of evidence of each context. With few cases its
+    discounts are steadied, as the gate was fitted on other counts and must still suit it.
     """
     kneser_ney = smoothing == "kneser-ney"
     levels, children, labels, entries, listed, amounts = count_contexts(
@@ -45,10 +49,11 @@ def smooth(
     )
     weights, totals = np.empty(len(labels)), np.empty(len(labels) * gated, dtype=np.float32)
     below, fell_back, log_likelihood = np.full(size, 1 / size), False, 0.0
+    steadiness = max(0, 1 - len(values) / _MOST_STEADIED_CASES) if gated else 0
     for depth, (first, stop) in enumerate(pairwise(levels)):
         taken = np.zeros(4)
         if kneser_ney:
-            discounts = estimate_discounts(amounts[entries[first] : entries[stop]])
+            discounts = estimate_discounts(amounts[entries[first] : entries[stop]], steadiness)
             taken[1:] = discounts or FALLBACK_DISCOUNTS
             fell_back |= discounts is None
         shorter = levels[depth - 1] if depth else -1
@@ -67,9 +72,15 @@ def smooth(
     return Smoothed(trie, fell_back, None if gated else log_likelihood)
 
 
-def estimate_discounts(counts: Array) -> tuple[float, ...] | None:
-    """Chen and Goodman's discounts for counts of 1, 2 and more, if these counts allow them."""
-    times = {k: int(np.count_nonzero(counts == k)) for k in (1, 2, 3, 4)}
+def estimate_discounts(counts: Array, steadiness: float) -> tuple[float, ...] | None:
+    """Chen and Goodman's discounts for counts of 1, 2 and more, if these counts allow them.
+
+    Few counts give erratic discounts, so `steadiness` times those of a usual text are added.
+    """
+    times = {
+        k: int(np.count_nonzero(counts == k)) + steadiness * usual
+        for k, usual in enumerate(_USUAL_TIMES, 1)
+    }
     if not all(times.values()):
         return None
     scale = times[1] / (times[1] + 2 * times[2])

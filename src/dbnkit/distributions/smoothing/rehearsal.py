@@ -92,23 +92,35 @@ class Rehearsal:
         new = [path for path in dict.fromkeys(paths) if path not in self._trials]
         if not new:
             return
-        child = self.column(Node(self.child))
-        columns = {node: self.column(node) for node in needed_nodes(new)}
-        asked = {node: column.asked for node, column in columns.items()}
-        folds = []
-        for split, values in enumerate(child.kept):
-            kept = {node: column.kept[split] for node, column in columns.items()}
-            training = Training(values, kept, self.size, self.smoothing, self.has_cache)
-            folds.append(_Fold(training, self._rows[split], self._recalls[split]))
+        asked = {node: self.column(node).asked for node in needed_nodes(new)}
         order = np.random.default_rng(self.seed).permutation(self.held_count)
         questions = _Questions(
-            child.asked.astype(np.int32),
+            self.column(Node(self.child)).asked.astype(np.int32),
             Contexts(asked, None, slice(None), len(self._asked)),
             self.sample,
             {node: asked[node][order] for node in asked if not node.lag and node != CACHE_NODE},
         )
-        task = partial(_try_path, folds, questions)
+        task = partial(_try_path, self._folds(new, gated=True), questions)
         self._trials.update(zip(new, parallel_map(task, new, workers), strict=True))
+
+    def plain_chances(self, path: BackoffPath) -> Array:
+        """The probability of each `checking` case under the plain model of this one path."""
+        values = self.column(Node(self.child)).asked.astype(np.int32)
+        asked = {node: self.column(node).asked for node in path.parents}
+        contexts, chances = Contexts(asked, None, slice(None), len(values)), []
+        for training, rows, _ in self._folds([path], gated=False):
+            checked = np.intersect1d(rows, np.flatnonzero(self.checking), assume_unique=True)
+            lookup = training.fit(path).look(contexts.only(checked))
+            chances.append(lookup.chances(values[checked])[-1])
+        return np.concatenate(chances)
+
+    def _folds(self, paths: Sequence[BackoffPath], *, gated: bool) -> list[_Fold]:
+        folds = []
+        for split, values in enumerate(self.column(Node(self.child)).kept):
+            kept = {node: self.column(node).kept[split] for node in needed_nodes(paths)}
+            training = Training(values, kept, self.size, self.smoothing, self.has_cache, gated)
+            folds.append(_Fold(training, self._rows[split], self._recalls[split]))
+        return folds
 
     def column(self, node: Node) -> Column:
         if node not in self._columns:

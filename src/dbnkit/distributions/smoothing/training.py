@@ -28,7 +28,7 @@ class Training(NamedTuple):
     size: int
     smoothing: Smoothing
     has_cache: bool
-    gated: bool = True
+    gated: bool
     workers: Workers = 1
     """Those that share the counting of one path."""
 
