@@ -23,7 +23,7 @@ def sentences(*lines, **options):
     return read(pl.DataFrame({"text": lines}), text="text", **options)
 
 
-pieces = st.sampled_from([*"ab \t\n\v\0\u00a0\x1cé", "abcdefg", "abcdefgh", "<unk>"])
+pieces = st.sampled_from([*"ab \t\n\v\0\u00a0\x1cé", "abcdefg", "abcdefgh", "<unk>", "</s>"])
 
 
 @given(st.lists(st.lists(pieces, max_size=12).map("".join), min_size=1, max_size=12))
@@ -35,6 +35,7 @@ def test_tokenising_equals_splitting_the_bytes(lines):
     found = [[words[code] for code in part] for part in np.split(codes, offsets[1:-1])]
     assert found == [[*map(bytes.decode, line.encode().split()), "</s>"] for line in lines]
     assert len(set(words)) == len(words)
+    assert words[:2] == ["<unk>", "</s>"]
 
 
 def test_rare_words_become_unknown_and_the_commonest_come_first():

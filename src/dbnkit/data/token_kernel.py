@@ -3,6 +3,7 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from dbnkit.data.variable import END_CODE
 from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.kernels import lean_kernel
 
@@ -54,7 +55,7 @@ def number_words(
     stops: Integers,
     spellings: Array,
 ) -> int:
-    """Code each sentence's words from 1 as they first appear, and its end as 0.
+    """Code each sentence's words from 0 as they first appear, and its end as END_CODE.
 
     `eights` has the eight bytes from each position of `text`. Sentence `i` ends with a space before
     byte `ends[i]`, and at entry `stops[i]` of `codes`. The words go into `spellings`, a line each.
@@ -82,14 +83,14 @@ def number_words(
                 if 2 * word_count > mask:
                     return -1
                 slots[slot, _KEY], slots[slot, _LENGTH] = np.int64(key), length
-                slots[slot, _START], slots[slot, _CODE] = spelled, word_count
+                slots[slot, _START], slots[slot, _CODE] = spelled, word_count - 1
                 for offset in range(length):
                     spellings[spelled + offset] = text[start + offset]
                 spellings[spelled + length] = _LINE_FEED
                 spelled += length + 1
             codes[step] = slots[slot, _CODE]
             step += 1
-        codes[step] = 0
+        codes[step] = END_CODE
         step += 1
         stops[sentence] = step
     return spelled

@@ -1,4 +1,4 @@
-"""A language model as a function of the last few words, for lattices and n-gram files."""
+"""A language model as a function of the last few words, for n-gram files."""
 
 import attrs
 import numpy as np
@@ -11,16 +11,10 @@ from dbnkit.language.word_model import Given, WordModel
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats, Integers
 from dbnkit.runtime.errors import DbnkitError
-from dbnkit.structure.node import longest_lag
 
 _CASES_AT_ONCE = 1 << 18
 # Histories come by the million, so each keeps few guesses at its factors.
 _BEAM = 3
-
-
-def history_length(network: Network) -> int:
-    """How many earlier words the word's parents reach back."""
-    return longest_lag(WordModel(network).memory)
 
 
 def history_log_probs(

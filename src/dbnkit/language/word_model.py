@@ -55,9 +55,9 @@ class WordModel:
     def vocabulary(self) -> tuple[str, ...]:
         return tuple(map(str, self.network.variable(WORD).labels))
 
-    @cached_property
+    @property
     def codes(self) -> Mapping[str, int]:
-        return {word: code for code, word in enumerate(self.vocabulary)}
+        return self.network.variable(WORD).codes
 
     @cached_property
     def end_code(self) -> int:
@@ -178,8 +178,7 @@ class WordModel:
             if name not in statics:
                 raise unknown_name("context", name, statics, "the model")
             if label is not None and label != "":
-                labels = list(map(str, variables[name].labels))
-                codes[name] = labels.index(str(label)) if str(label) in labels else UNSEEN
+                codes[name] = variables[name].codes.get(str(label), UNSEEN)
         return codes
 
     def log_prob(

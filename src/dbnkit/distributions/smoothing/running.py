@@ -29,7 +29,7 @@ _HALF, _EIGHT, _ONES = np.uint64(32), np.uint64(8), np.uint64(0x0101010101010101
 # The columns of a table. The highest order has no weights, and an empty row has hash zero.
 _HASH, _PROBABILITY, _WEIGHT = 0, 1, -1
 _UNLISTED = -1.0
-_BLOCK, _CHUNK = 32_768, 256
+_BLOCK, _CHUNK, _LEAD = 32_768, 256, 32
 
 
 class _Order(NamedTuple):
@@ -51,7 +51,7 @@ class _Grams(NamedTuple):
     """Each word's probability, from this order or by backing off."""
 
     def lengthen(self, orders: list[_Order], own: Array, opens: Mask) -> None:
-        guesses = np.empty(_CHUNK, dtype=np.uint64)
+        guesses = np.empty(2 * _LEAD, dtype=np.uint64)
         for rows, tags, opening, weight in orders:
             keys = rows.view(np.uint64)
             _lengthen(rows, keys, tags, opening, weight, own, opens, *self, guesses)
@@ -156,6 +156,21 @@ def _row_of(keys: Array, tags: Array, key: np.uint64) -> np.uint64:
 
 
 @lean_kernel
+def _likely_row(tags: Array, key: np.uint64) -> np.uint64:
+    """The first row from this hash's bucket on that has its tag, or else a huge number."""
+    bucket = _bucket(key, tags)
+    while True:
+        # The first byte whose top bit is set has the key's tag.
+        differences = tags[bucket] ^ _tag(key) * _ONES
+        hits = (differences - _ONES) & ~differences & _ONES << unsigned(7)
+        missed = -unsigned(hits == unsigned(0))
+        if not missed & tags[bucket] >> unsigned(56):  # Only a full bucket spills into the next.
+            row: np.uint64 = bucket * _EIGHT + trailing_zeros(hits) // _EIGHT
+            return row | missed
+        bucket = (bucket + unsigned(1)) % unsigned(len(tags))
+
+
+@lean_kernel
 def _enter(
     rows: Floats, keys: Array, tags: Array, hashes: Array, numbers: Floats, column: int
 ) -> None:
@@ -189,28 +204,23 @@ def _lengthen(
 ) -> None:
     """Turn the hash, weight and chance at each word from the order below into this order's.
 
-    Each loop over a chunk sends for what the next one needs.
+    Each word passes three stages, `_LEAD` turns apart, and each sends for what the next one needs.
     """
     context, weight, empty = opening, opening_weight, unsigned(len(keys) - 1)
-    for first in range(0, len(own), _CHUNK):
-        chunk = range(min(_CHUNK, len(own) - first))
-        for item in chunk:
-            at = unsigned(first + item)
+    count, lead, ring = unsigned(len(own)), unsigned(_LEAD), unsigned(len(guesses) - 1)
+    for turn in range(len(own) + 2 * _LEAD):
+        at = unsigned(turn)
+        if at < count:
             key = own[at] + _STEP * (opening if opens[at] else context)
             context, hashes[at] = hashes[at], key
             _prefetch(tags, _bucket(key, tags))
-        for item in chunk:
-            key = hashes[unsigned(first + item)]
-            bucket = _bucket(key, tags)
-            # The first byte whose top bit is set has the key's tag, or is a full bucket's last.
-            differences = tags[bucket] ^ _tag(key) * _ONES
-            hits = (differences - _ONES) & ~differences & _ONES << unsigned(7)
-            hits |= unsigned(tags[bucket] >> unsigned(56) != unsigned(0)) << unsigned(63)
-            row = bucket * _EIGHT + trailing_zeros(hits) // _EIGHT
-            guesses[item] = min(row | -unsigned(hits == unsigned(0)), empty)
-            _prefetch_row(keys, guesses[item])
-        for item in chunk:
-            at, row = unsigned(first + item), guesses[item]
+        at -= lead  # Before the first word, this wraps round to a huge number.
+        if at < count:
+            guesses[at & ring] = row = min(_likely_row(tags, hashes[at]), empty)
+            _prefetch_row(keys, row)
+        at -= lead
+        if at < count:
+            row = guesses[at & ring]
             if min(keys[row, _HASH] ^ hashes[at], row ^ empty):
                 row = _row_of(keys, tags, hashes[at])
             listed = rows[row, _PROBABILITY]
