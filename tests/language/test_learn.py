@@ -3,8 +3,12 @@ import polars as pl
 import pytest
 
 import dbnkit
+from dbnkit.data.cases import Cases
 from dbnkit.data.read import read
+from dbnkit.distributions.base import Prior
+from dbnkit.distributions.smoothing.proposals import own_past
 from dbnkit.distributions.smoothing.rehearsal import Rehearsal
+from dbnkit.distributions.smoothing.split import split_cases
 from dbnkit.formats.models import load, save
 from dbnkit.language import learn
 from dbnkit.language.context import context_posteriors, word_log_probs
@@ -129,6 +133,40 @@ def test_the_previous_word_is_taken_on_trust_until_the_text_speaks_against_it(li
     texts = [" ".join(rng.choice(list("abcdef"), n - 1)) for n in rng.geometric(0.1, lines)]
     network = learn_language_model(read(pl.DataFrame({"text": texts}), text="text"), workers=1)
     assert (("word[-1]", "word") in network.arcs) == taken
+
+
+def plain_ngram(order):
+    parents = [f"word[-{lag}]" for lag in range(1, order)]
+    return dbnkit.Network({"word": dbnkit.Backoff(parents=parents)})
+
+
+def test_forty_sentences_are_enough_to_beat_every_plain_ngram(real_data):
+    texts = pl.read_parquet(real_data / "ifadv" / "train.parquet", columns=["text"])
+    for first in range(0, 6_000, 600):
+        data, test = read(texts.slice(first, 40), text="text"), texts.slice(first + 40, 500)
+        plain = [dbnkit.fit(plain_ngram(order), data) for order in (1, 2, 3)]
+        learned = evaluate_text(learn_language_model(data, workers=1), test)
+        assert learned.perplexity < min(evaluate_text(each, test).perplexity for each in plain)
+
+
+def test_the_plain_ngram_of_the_report_is_the_one_that_fit_gives(calls):
+    data = read(calls(10, 0).select("call", "text"), text="text", group="call", min_count=1)
+    rehearsal, chances = Rehearsal(data, "word", 0), []
+    for split in split_cases(data, "word", 0):
+        kept = np.flatnonzero(np.isin(data.offsets[:-1], split.kept))
+        word = plain_ngram(3)["word"]
+        word = word.estimate(Cases(data.take(kept), "word", word.parents), Prior())
+        parents = [data.aligned(node)[split.held] for node in word.parents]
+        chances += np.exp(word.log_prob(data.columns["word"][split.held], parents)).tolist()
+    expected = np.array(chances)[rehearsal.checking]
+    assert rehearsal.plain_chances(own_past("word", 2)) == pytest.approx(expected)
+
+
+def test_inferred_context_is_numbered_as_the_steps_are(models, calls):
+    frame = calls(2, seed=1).select("call", "text")[[0, 8, 1, 9]]
+    beliefs = dbnkit.infer(models["context"], frame)
+    assert beliefs["sentence"].to_list() == [1, 2, 3, 4]
+    assert beliefs["call"].equals(frame["call"])
 
 
 def test_held_out_words_are_unknown_where_new_text_would_have_them_so():

@@ -88,6 +88,44 @@ def test_a_hypothesis_recalls_earlier_first_choices_and_never_its_rivals(models,
         assert ranked["language"][row] == pytest.approx(said.sentence_log_probs[-1])
 
 
+@pytest.mark.parametrize("kind", ["context", "rich"])
+def test_a_list_needs_its_context_and_group_in_one_row_only(models, calls, kind):
+    full = recognised(calls(2, seed=3), seed=3)
+    second = pl.int_range(pl.len()).over("id") == 1
+    sparse = full.with_columns(pl.when(second).then(pl.col("call", "topic", "act")))
+    assert rescore(models[kind], sparse).ranked.equals(rescore(models[kind], full).ranked)
+
+
+def test_each_hypothesis_of_a_group_is_scored_in_its_own_context(models):
+    lists = pl.DataFrame(
+        {"id": "u", "call": 1, "text": "is", "act": ["ask", "tell"], "acoustic": [0, -1]}
+    )
+    alone = [evaluate_text(models["rich"], lists[row]).log_likelihood for row in (0, 1)]
+    assert rescore(models["rich"], lists, weight=0).ranked["language"].to_list() == pytest.approx(
+        alone
+    )
+
+
+def test_an_utterance_without_a_group_is_refused(models):
+    lists = pl.DataFrame({"id": ["u", "v"], "call": [1, None], "text": "is", "acoustic": 0})
+    with pytest.raises(DbnkitError, match=r"'v' .* no 'call'"):
+        rescore(models["rich"], lists)
+
+
+def test_sentence_markers_are_no_word_errors(models):
+    lists = pl.DataFrame(
+        {"id": ["u", "v"], "text": ["<s> so a </s>", "is"], "reference": ["so a", "<s> so </s>"]}
+    )
+    result = rescore(models["trigram"], lists.with_columns(acoustic=0))
+    assert result.word_error == WordError(1, 0, 0, 3)
+
+
+def test_a_bad_hypothesis_is_named_by_its_file_and_row(models, tmp_path):
+    (tmp_path / "lists.csv").write_text("id,text,acoustic\nu,so,0\nv,a <s> cat,0\nu,is,0\n")
+    with pytest.raises(DbnkitError, match=r"Row 2 of .*lists\.csv has '<s>'"):
+        rescore(models["trigram"], tmp_path / "lists.csv")
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

@@ -12,6 +12,7 @@ from dbnkit.distributions.smoothing.cache import CACHE, cache_column
 from dbnkit.language.word_model import WordModel, derived_maps, has_cache
 from dbnkit.learning.blanks import settle
 from dbnkit.network.network import Network
+from dbnkit.runtime.arrays import Integers
 from dbnkit.runtime.errors import DbnkitError
 
 
@@ -39,6 +40,12 @@ def conform_text(model: WordModel, source: DataSource) -> Dataset:
             "Read it as a text, with --text."
         )
     return data
+
+
+def sentence_numbers(data: Dataset) -> Integers:
+    """Each sentence's place in the input, from 1."""
+    rows = np.arange(data.sequence_count) if data.rows is None else data.rows
+    return np.argsort(np.argsort(rows)) + 1
 
 
 def training_text(network: Network, source: DataSource) -> Dataset:

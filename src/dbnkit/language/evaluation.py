@@ -14,7 +14,7 @@ from dbnkit.data.sharding import prepared
 from dbnkit.data.shards import Data, gathered, parts_of, workers_within
 from dbnkit.data.variable import WORD
 from dbnkit.language.context import text_log_probs
-from dbnkit.language.corpus import conform_text
+from dbnkit.language.corpus import conform_text, sentence_numbers
 from dbnkit.language.word_model import WordModel
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats
@@ -59,18 +59,15 @@ class TextEvaluation:
     def sentence_log_probs(self) -> Floats:
         """Each sentence's log probability, in the order of the input."""
         totals = np.add.reduceat(self.log_probs, self.data.offsets[:-1])
-        return totals if self.data.rows is None else totals[np.argsort(self.data.rows)]
+        return totals[np.argsort(sentence_numbers(self.data))]
 
     @cached_property
     def steps(self) -> pl.DataFrame:
         """A row for each token, in the order of the input. Sentences and positions count from 1."""
         data = self.data
-        ranks = (
-            np.arange(self.sentences) if data.rows is None else np.argsort(np.argsort(data.rows))
-        )
         vocabulary = pl.Series(list(map(str, data.variable(WORD).labels)))
         columns = {
-            "sentence": np.repeat(ranks + 1, data.lengths),
+            "sentence": np.repeat(sentence_numbers(data), data.lengths),
             "position": data.positions + 1,
             WORD: vocabulary.gather(data.columns[WORD]),
             "log_prob": self.log_probs,

@@ -7,12 +7,13 @@ import attrs
 import numpy as np
 import polars as pl
 
+from dbnkit.data.assemble import assemble
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.header import find_column, require_column
 from dbnkit.data.layout import Layout
 from dbnkit.data.numbers import parse_numbers
 from dbnkit.data.table import TableSource, read_table, source_name
-from dbnkit.data.variable import WORD
+from dbnkit.data.variable import SENTENCE_END, SENTENCE_START, WORD
 from dbnkit.language.context import lacks, text_log_probs
 from dbnkit.language.corpus import conform_text
 from dbnkit.language.scorer import Scorer, State
@@ -48,7 +49,7 @@ class NBest:
     def edits(self) -> list[WordError] | None:
         if REFERENCE not in self.table.columns:
             return None
-        return word_edits(self.table[REFERENCE].to_list(), self.table[TEXT].to_list())
+        return word_edits(_unmarked(self.table[REFERENCE]), _unmarked(self.table[TEXT]))
 
     @cached_property
     def errors(self) -> Integers:
@@ -82,17 +83,14 @@ def read_nbest(model: WordModel, source: TableSource, workers: Workers) -> NBest
     acoustic = _acoustic_scores(table, name)
     utterances = _number(table[ID])
     order = np.argsort(utterances, kind="stable")
+    data = _sentences(model, frame.drop(spelled).hstack(table[ID, TEXT]), name).take(order)
     table, utterances = _with_references(table[order], name), utterances[order]
 
     layout = model.network.layout or Layout()
     group = find_column(layout.group, frame.columns) if layout.group else None
-    contexts = [find_column(each, frame.columns) for each in model.network.structure.static]
-    sentences = frame[order].select(each for each in contexts if each and each not in spelled)
-    as_text = WordModel(attrs.evolve(model.network, layout=Layout(text=TEXT)))
-    data = conform_text(as_text, pl.DataFrame([table[TEXT], *sentences]))
     lasting = set(model.contexts).intersection(model.network.per_group)
     if group and (model.has_cache or any(lacks(model, data, each) for each in lasting)):
-        log_probs = _in_groups(model, data, utterances, _number(frame[group])[order])
+        log_probs = _in_groups(model, data, utterances, _groups(frame[group][order], table, name))
     else:
         apart = attrs.evolve(data, groups=np.arange(data.sequence_count))
         log_probs = text_log_probs(model, apart, workers)
@@ -100,6 +98,34 @@ def read_nbest(model: WordModel, source: TableSource, workers: Workers) -> NBest
     log_probs -= (data.columns[WORD] == model.unknown_code) * math.log(model.size(WORD))
     language = np.add.reduceat(np.maximum(log_probs, _LEAST_LOG_PROB), data.offsets[:-1])
     return NBest(name, table, utterances, acoustic[order], language, data.lengths - 1)
+
+
+def _sentences(model: WordModel, frame: pl.DataFrame, source: str) -> Dataset:
+    """The hypotheses with their context, which a list needs in only one of its rows."""
+    network = model.network
+    contexts = [
+        _throughout_list(column).alias(name)
+        for name in network.structure.static
+        if (column := find_column(name, frame.columns)) and column not in (ID, TEXT)
+    ]
+    data = assemble(
+        frame.select(TEXT, *contexts), Layout(text=TEXT), source, network.variables, steps=False
+    )
+    return conform_text(model, data)
+
+
+def _throughout_list(column: str) -> pl.Expr:
+    return pl.col(column).fill_null(pl.col(column).drop_nulls().first().over(ID))
+
+
+def _groups(cells: pl.Series, table: pl.DataFrame, source: str) -> Integers:
+    groups = table.select(ID, group=cells).select(_throughout_list("group")).to_series()
+    if groups.has_nulls():
+        raise DbnkitError(
+            f"Utterance '{table[ID].filter(groups.is_null())[0]}' of {source} has no "
+            f"'{cells.name}'. Name its group, or leave out the column."
+        )
+    return _number(groups)
 
 
 def _acoustic_scores(table: pl.DataFrame, source: str) -> Floats:
@@ -121,14 +147,21 @@ def _with_references(table: pl.DataFrame, source: str) -> pl.DataFrame:
     if REFERENCE in table.columns and table[REFERENCE].null_count() == len(table):
         table = table.drop(REFERENCE)
     if REFERENCE in table.columns:
-        typed = pl.col(REFERENCE).drop_nulls()
-        torn = table.filter(typed.str.strip_chars().n_unique().over(ID) > 1)
+        torn = table.filter(
+            pl.col(REFERENCE).drop_nulls().str.strip_chars().n_unique().over(ID) > 1
+        )
         if len(torn):
             raise DbnkitError(
                 f"Utterance '{torn[ID][0]}' of {source} has two references. Keep one."
             )
-        table = table.with_columns(typed.first().over(ID))
+        table = table.with_columns(_throughout_list(REFERENCE))
     return table.fill_null("")
+
+
+def _unmarked(texts: pl.Series) -> list[str]:
+    """The texts without `<s>` and `</s>`, which are no words to get right or wrong."""
+    markers = SENTENCE_START, SENTENCE_END
+    return [" ".join(word for word in text.split() if word not in markers) for text in texts]
 
 
 def _number(cells: pl.Series) -> Integers:
@@ -147,8 +180,12 @@ def _in_groups(model: WordModel, data: Dataset, utterances: Integers, groups: In
     with stage("Scoring hypotheses", len(lists)) as advance:
         for rows in lists:
             group = int(groups[rows[0]])
-            context = {name: int(data.columns[name][rows[0]]) for name in statics}
-            states = dict.fromkeys(rows.tolist(), scorer.start_in(context, ends.get(group)))
+            contexts = {
+                row: tuple((name, int(data.columns[name][row])) for name in statics)
+                for row in rows.tolist()
+            }
+            starts = {c: scorer.start_in(dict(c), ends.get(group)) for c in set(contexts.values())}
+            states = {row: starts[context] for row, context in contexts.items()}
             for position in range(data.lengths[rows].max()):
                 going = rows[data.lengths[rows] > position].tolist()
                 steps = data.offsets[going] + position

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, get_args
 
+import attrs
 import numpy as np
 import polars as pl
 
@@ -73,7 +74,7 @@ def _infer_context(
     workers: Workers,
 ) -> pl.DataFrame:
     from dbnkit.language.context import context_posteriors
-    from dbnkit.language.corpus import conform_text
+    from dbnkit.language.corpus import conform_text, sentence_numbers
     from dbnkit.language.word_model import WordModel
 
     if mode == "forecast":
@@ -84,6 +85,9 @@ def _infer_context(
     )
     if mode == "viterbi":
         found = {name: values.argmax(axis=1) for name, values in found.items()}
+    if dataset.sequence_names is None:
+        layout = attrs.evolve(dataset.layout, sequence="sentence")
+        dataset = attrs.evolve(dataset, layout=layout, sequence_names=sentence_numbers(dataset))
     return sequence_frame(dataset, _columns(network, found))
 
 
