@@ -87,6 +87,7 @@ def test_priors_add_their_log_probability():
         ({"word": "a", "word_needs_context": True, "forbid": "* -> a"}, "must have a parent"),
         ({"beliefs": {"a -> b": 1, "b -> a": 1}}, "cycle"),
         ({"beliefs": {"a -> b": 0.2, "a->b": 0.3}}, "two beliefs"),
+        ({"beliefs": {"a -> a": 0.9}}, "belief above zero, but it is a cycle"),
         ({"beliefs": {"a -> b": 90}}, "from 0 to 1"),
         ({"tiers": ["a", ["a", "b"]]}, "twice"),
         ({"tiers": ["a", "nose"]}, "Did you mean 'noise'"),
@@ -97,6 +98,57 @@ def test_priors_add_their_log_probability():
 def test_contradictions_are_named(knowledge, message):
     with pytest.raises(DbnkitError, match=message):
         arcs(chain(20), **knowledge)
+
+
+def test_the_test_of_static_parents_does_not_forbid_a_starting_arc():
+    rng = np.random.default_rng(0)
+    x = np.repeat(rng.normal(size=40), 50) + rng.normal(size=2000) / 10
+    static = {"one": np.arange(40) * 0, "junk": rng.integers(2, size=40)}
+    data = Dataset.from_arrays({"x": x}, [50] * 40, static=static)
+    found = dbnkit.learn_structure(data, lags=0, knowledge=Knowledge(start=["one -> x"]))
+    assert found.arcs == []
+
+
+def test_an_option_that_goes_against_the_tiers_is_told_so():
+    with pytest.raises(DbnkitError, match="required, but 'a' is in an earlier tier"):
+        dbnkit.learn_structure(chain(20), require="b -> a", knowledge=Knowledge(tiers=["a", "b"]))
+
+
+@pytest.mark.parametrize("search", ["ga", "pso", "exact"])
+def test_a_constant_column_gets_only_the_arcs_asked_for(search):
+    table = chain().with_columns(one=pl.lit("u"), two=pl.lit("v"))
+    settings = {} if search == "exact" else {"restarts": 0}
+    found = dbnkit.learn_structure(
+        table, score="bde", search=search, search_settings=settings, require="one -> c"
+    )
+    assert [arc for arc in found.arcs if {"one", "two"} & set(arc)] == [("one", "c")]
+
+
+@pytest.mark.parametrize("score", ["mdl", "mdl-local", "bic"])
+def test_a_text_scores_as_it_was_learned_whatever_the_lags(score):
+    found = dbnkit.learn_structure(
+        sentences(), score=score, lags=3, require="sex -> word", max_parents=1
+    )
+    expected = dbnkit.score(found, sentences(), score).total
+    assert found.history.search.score == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("learn chain.csv -o m.dbn --set seed=3", "Write --seed"),
+        ("learn chain.csv -o m.dbn --search tabu --set tenur=3", "Did you mean 'tenure'"),
+        ("learn chain.csv -o m.dbn --set patience=-1", "at least 0"),
+        ("score m.dbn chain.csv --set data=1", "no setting 'data'"),
+    ],
+)
+def test_wrong_settings_are_named(run, tmp_path, words, message):
+    chain().write_csv(tmp_path / "chain.csv")
+    ordered = "learn chain.csv -o m.dbn --search k2 --set order=c,b,a,noise --json"
+    assert json.loads(run(*ordered.split()).stdout)["arcs"] == [["b", "a"], ["c", "b"]]
+    result = run(*words.split())
+    assert result.exit_code == 2
+    assert message in result.stderr
 
 
 def test_the_commands_take_knowledge_and_settings(run, tmp_path):

@@ -9,6 +9,8 @@ from typer import Option
 import dbnkit
 from dbnkit.cli.options import Data, Model, Output, Seed, TableOptions, Workers, assignments
 from dbnkit.cli.output import Outcome, say
+from dbnkit.runtime.errors import DbnkitError, unknown_name
+from dbnkit.runtime.registry import registered, setting_names
 from dbnkit.scores.registry import SCORES
 from dbnkit.search.registry import SEARCHES
 
@@ -73,11 +75,10 @@ def learn(
     from dbnkit.formats.knowledge import as_knowledge
     from dbnkit.formats.models import output_format
     from dbnkit.report.summary import data_summary, findings
-    from dbnkit.runtime.registry import registered, setting_names
 
     output_format(output)
-    registered("score", score, SCORES)
-    values, of_search = _settings(settings), setting_names(registered("search", search, SEARCHES))
+    of_search = setting_names(registered("search", search, SEARCHES))
+    values = _settings(settings, score, *of_search)
     dataset = as_data(data, layout_of(table), workers)
     say(data_summary(dataset))
     network = dbnkit.learn(
@@ -121,7 +122,7 @@ def score(
     from dbnkit.report.summary import columns_text
 
     network = load_network(model).with_layout(**table)
-    options = {"ess": ess, "seed": seed, "workers": workers} | _settings(settings)
+    options = {"ess": ess, "seed": seed, "workers": workers} | _settings(settings, score)
     scores = dbnkit.score(network, data, score, **options)
     rows = columns_text((name, f"{share:,.4f}") for name, share in scores.nodes.items())
     return Outcome(scores._asdict(), f"Score {scores.total:,.4f} ({score}):\n{rows}")
@@ -143,8 +144,16 @@ def _facts(network: "dbnkit.Network") -> dict[str, Any]:
     }
 
 
-def _settings(pairs: list[str] | None) -> dict[str, Any]:
+def _settings(pairs: list[str] | None, score: str, *of_search: str) -> dict[str, Any]:
     values = _parsed(pairs)
+    known = {*setting_names(registered("score", score, SCORES)), *of_search} - {"seed"}
+    for name in values:
+        if name == "seed":
+            raise DbnkitError("The seed is an option of its own. Write --seed.")
+        if not known:
+            raise DbnkitError(f"There is no setting '{name}': the chosen methods have none.")
+        if name not in known:
+            raise unknown_name("setting", name, sorted(known))
     if "prior_network" in values:
         values["prior_network"] = dbnkit.load(str(values["prior_network"]))
     return values

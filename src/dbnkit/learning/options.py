@@ -85,7 +85,10 @@ class Options:
 
     def constraints(self, candidates: Candidates) -> Constraints:
         """The knowledge and the single options, together."""
-        known = self.knowledge.constraints(candidates) if self.knowledge else Constraints()
+        known = Constraints(require=self.require)
+        if self.knowledge:  # It can name the reason why a required arc is forbidden.
+            require = self.knowledge.require + self.require
+            known = attrs.evolve(self.knowledge, require=require).constraints(candidates)
         limits = [each for each in (self.max_parents, known.max_parents) if each is not None]
         # A hidden variable can carry its own past, and each further lag multiplies the states.
         distant = [
@@ -95,7 +98,6 @@ class Options:
         ]
         return attrs.evolve(
             known,
-            require=known.require + self.require,
             forbid=(*known.forbid, *self.forbid, *distant),
             max_parents=min(limits, default=None),
         )

@@ -35,7 +35,8 @@ def chance_arcs(problem: Problem, graph: Graph, options: Options) -> list[Arc]:
             while (weakest := _weakest_failure(problem, child, kept, options)) is not None:
                 kept = toggled(kept, weakest)
             if kept != parents:
-                arcs += [problem.candidates.arc(node, child) for node in static if node not in kept]
+                spared = {*kept, *problem.start[child]}
+                arcs += [problem.candidates.arc(n, child) for n in static if n not in spared]
     return arcs
 
 

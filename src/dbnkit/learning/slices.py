@@ -52,6 +52,7 @@ class Job:
         else:
             self.snapshot.restore(name, run)
             run_search(search, problem, run, self.clock, partial(self.snapshot.save, name))
+        run.best = problem.without_constants(run.best)
         self.finished &= run.finished
         return run
 

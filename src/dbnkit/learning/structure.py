@@ -77,7 +77,8 @@ def _has_gaps(data: Dataset, options: Options) -> bool:
 def _record(found: Found, options: Options, finished: bool) -> SearchRecord:
     structure, problem, run = found
     candidates, rules, score = problem.candidates, problem.rules, problem.score
-    whole = None if score.columns.first else score
+    looked_further = score.names_parents and candidates.lags > structure.lags
+    whole = None if score.columns.first or looked_further else score
     gain, known = {}, []
     for child, parents in enumerate(run.best):
         for parent in parents:

@@ -22,6 +22,8 @@ class FamilyScore(ABC):
     """Whether it can score discrete variables."""
     continuous: ClassVar[bool] = False
     """Whether it can score continuous variables."""
+    names_parents: ClassVar[bool] = False
+    """Whether a parent costs more when there are more nodes to choose from."""
 
     def __init__(self, columns: Columns) -> None:
         self.columns = columns

@@ -10,6 +10,8 @@ from dbnkit.scores.counted import CountScore, Numbers
 class Mdl(CountScore):
     """Minus the length of the parents' names, the parameters at `bits` each, and the data."""
 
+    names_parents = True
+
     def __init__(self, columns: Columns, *, bits: float = 32.0) -> None:
         super().__init__(columns)
         if not 0 < bits < math.inf:

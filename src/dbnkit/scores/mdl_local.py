@@ -15,6 +15,8 @@ class MdlLocal(FamilyScore):
     Only the contexts that differ pay for parameters. `form` is "tree", "default-table" or "best".
     """
 
+    names_parents = True
+
     def __init__(self, columns: Columns, *, form: Form = "best") -> None:
         super().__init__(columns)
         self.form = Tree(form=form).form

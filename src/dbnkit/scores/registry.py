@@ -26,7 +26,7 @@ SCORES = {
 }
 
 
-def make_score(name: str, columns: "Columns", seed: int = 0, **settings: Any) -> "FamilyScore":
+def make_score(name: str, columns: "Columns", seed: int = 0, /, **settings: Any) -> "FamilyScore":
     """The score of this name, if it suits the variables. It gets the `seed` if it takes one."""
     kind = registered("score", name, SCORES)
     check_settings(f"the score '{name}'", kind, settings)
@@ -39,6 +39,6 @@ def make_score(name: str, columns: "Columns", seed: int = 0, **settings: Any) ->
                 "Use 'auto', 'bic' or 'bcge', or say which columns are discrete or continuous."
             )
     if "seed" in setting_names(kind):
-        settings["seed"] = seed
+        settings.setdefault("seed", seed)
     score: FamilyScore = kind(columns, **settings)
     return score

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dbnkit.search.base import Run
+from dbnkit.search.base import Run, check_range
 from dbnkit.search.frugal import settle_costly_arcs
 from dbnkit.search.hc import climb
 from dbnkit.search.moves import Walk
@@ -22,6 +22,7 @@ def search(problem: Problem, run: Run, *, patience: int = 2) -> Iterator[Graph]:
 
     The order search ends after `patience` sweeps over the variables that find nothing better.
     """
+    check_range(0, patience=patience)
     shortlists = Shortlists(problem)
     yield from wander(Walk(problem, run.best, shortlists.gains))
     yield from climb(Walk(problem, run.best, problem.frugal_gains))

@@ -15,6 +15,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.progress import stage
 from dbnkit.search.problem import Problem
 from dbnkit.structure.candidates import Graph
@@ -57,6 +58,18 @@ class Clock:
 
     def stop(self) -> None:
         self.deadline = -math.inf
+
+
+def check_range(least: float, most: float = math.inf, **settings: float) -> None:
+    for name, value in settings.items():
+        if not least <= value <= most:
+            bounds = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+            raise DbnkitError(f"The setting '{name}' must be {bounds}, not {value}.")
+
+
+def as_graph(lists: Any) -> Graph:
+    """A graph that came back from a snapshot."""
+    return tuple(map(tuple, lists))
 
 
 def new_run(problem: Problem, seed: int = 0) -> Run:

@@ -11,10 +11,10 @@ import attrs
 import numpy as np
 
 from dbnkit.runtime.arrays import Floats
-from dbnkit.search.base import Run
+from dbnkit.search.base import Run, as_graph, check_range
 from dbnkit.search.problem import Problem
 from dbnkit.search.repair import Link, free_links, links_of, random_graph, repaired
-from dbnkit.search.restarts import as_graph, check_range, with_restarts
+from dbnkit.search.restarts import with_restarts
 from dbnkit.structure.candidates import Graph
 
 _GENES_PER_SYMBOL = 100  # Of the distance within which organisms count as identical.

@@ -12,7 +12,7 @@ from dbnkit.structure.candidates import Graph, toggled
 from dbnkit.structure.constraints import child_number
 
 
-def search(problem: Problem, run: Run, *, order: Sequence[str] = ()) -> Iterator[Graph]:
+def search(problem: Problem, run: Run, *, order: Sequence[str] | str = ()) -> Iterator[Graph]:
     """Give each variable the best of the nodes before it as a parent, until none gains.
 
     Without an `order` the columns' own is taken, as far as the constraints allow.

@@ -10,12 +10,11 @@ from functools import cache
 
 import numpy as np
 
-from dbnkit.search.base import Run
+from dbnkit.search.base import Run, as_graph, check_range
 from dbnkit.search.hc import climb
 from dbnkit.search.moves import Walk
 from dbnkit.search.problem import Problem, ancestors
 from dbnkit.search.repair import Link, free_links, links_of
-from dbnkit.search.restarts import as_graph, check_range
 from dbnkit.structure.candidates import Graph, Parents, toggled
 
 _STEPS = 10  # Of each chain between two trades.

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from dbnkit.search.base import Run
+from dbnkit.search.base import Run, check_range
 from dbnkit.search.orientation import concluded
 from dbnkit.search.problem import Problem
-from dbnkit.search.restarts import check_range
 from dbnkit.search.skeleton import Skeleton
 from dbnkit.structure.candidates import Graph
 

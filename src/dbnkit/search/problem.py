@@ -109,6 +109,18 @@ class Problem:
             "most parents allowed. Drop one of the constraints."
         )
 
+    def without_constants(self, graph: Graph) -> Graph:
+        """An arc of a variable with one state gains and costs nothing, so a search may leave it."""
+        sizes, kept = self.columns.sizes, list(graph)
+        for child, parents in enumerate(graph if 1 in sizes else ()):
+            for parent in parents:
+                if 1 in (sizes[child], sizes[parent]):
+                    fewer = toggled(kept[child], parent)
+                    loss = self.family(child, kept[child]) - self.family(child, fewer)
+                    if loss <= self.tolerance:
+                        kept[child] = fewer
+        return tuple(kept)
+
     def _completions(self, graph: list[Parents]) -> Iterator[Graph]:
         """The ways to give each child a parent from each of its sets, the better ones first."""
         for child, choices in enumerate(self.rules.one_of):
@@ -125,7 +137,7 @@ class Problem:
         yield tuple(graph)
 
     def _frugally(self, child: int, parents: Parents) -> Mask:
-        cheap = ~self.costly[child] & (not self.is_costly(child, parents))
+        cheap: Mask = ~self.costly[child] & (not self.is_costly(child, parents))
         return self.rules.changeable(child, parents) & cheap
 
     def _compute_gains(self, child: int, parents: Parents, wanted: Mask) -> Floats:

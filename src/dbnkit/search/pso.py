@@ -7,10 +7,10 @@ import attrs
 import numpy as np
 
 from dbnkit.runtime.errors import unknown_name
-from dbnkit.search.base import Run
+from dbnkit.search.base import Run, as_graph, check_range
 from dbnkit.search.problem import Problem
 from dbnkit.search.repair import Link, free_links, links_of, random_graph, repaired
-from dbnkit.search.restarts import as_graph, check_range, with_restarts
+from dbnkit.search.restarts import with_restarts
 from dbnkit.structure.candidates import Graph
 
 _REACH = {"ring": 1 / 8, "star": 1 / 2}  # The share of the swarm that a particle sees on each side.

@@ -23,7 +23,7 @@ SEARCHES = {
 }
 
 
-def make_search(name: str, **settings: Any) -> "Search":
+def make_search(name: str, /, **settings: Any) -> "Search":
     search = registered("search", name, SEARCHES)
     check_settings(f"the search '{name}'", search, settings)
     return partial(search, **settings)

@@ -1,25 +1,11 @@
 """When a search by a population starts afresh, and when it ends."""
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from dbnkit.runtime.errors import DbnkitError
-from dbnkit.search.base import Run
+from dbnkit.search.base import Run, check_range
 from dbnkit.search.problem import Problem
 from dbnkit.structure.candidates import Graph
-
-
-def check_range(least: float, most: float = math.inf, **settings: float) -> None:
-    for name, value in settings.items():
-        if not least <= value <= most:
-            bounds = f"at least {least}" if most == math.inf else f"from {least} to {most}"
-            raise DbnkitError(f"The setting '{name}' must be {bounds}, not {value}.")
-
-
-def as_graph(lists: Any) -> Graph:
-    """A graph that came back from a snapshot."""
-    return tuple(map(tuple, lists))
 
 
 def with_restarts(

@@ -3,8 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 
-from dbnkit.runtime.errors import DbnkitError
-from dbnkit.search.base import Run
+from dbnkit.search.base import Run, check_range
 from dbnkit.search.hc import climb
 from dbnkit.search.moves import Move, Walk
 from dbnkit.search.problem import Problem
@@ -20,8 +19,8 @@ def search(
 
     It ends after `patience` moves that find nothing better.
     """
-    if tenure < 1 or patience < 0:
-        raise DbnkitError("Tabu search needs a tenure of at least 1 and a patience of at least 0.")
+    check_range(1, tenure=tenure)
+    check_range(0, patience=patience)
     yield from wander(Walk(problem, run.best), tenure, patience)
 
 

@@ -131,6 +131,15 @@ def child_number(candidates: Candidates, name: str) -> int:
     return candidates.number(name)
 
 
+def check_possible(candidates: Candidates, arcs: Iterable[Arc], demand: str) -> None:
+    """Refuse the arcs that no network can hold."""
+    possible = _possible(candidates)
+    for parent, child in arcs:
+        if not possible[child_number(candidates, child), candidates.number(parent)]:
+            reason = _why_impossible(candidates, as_node(parent), child)
+            raise DbnkitError(f"The arc '{parent} -> {child}' {demand}, but {reason}")
+
+
 def _having(candidates: Candidates, names: Iterable[str | None]) -> Mask:
     chosen = set(names)
     return np.array([node.name in chosen for node in candidates.nodes])
@@ -139,7 +148,7 @@ def _having(candidates: Candidates, names: Iterable[str | None]) -> Mask:
 def _possible(candidates: Candidates) -> Mask:
     """The arcs that a network can hold."""
     count = len(candidates.names)
-    possible = np.arange(count)[:, None] != np.arange(len(candidates.nodes))
+    possible: Mask = np.arange(count)[:, None] != np.arange(len(candidates.nodes))
     for kind, may_be_child in ((candidates.static, False), (candidates.continuous, True)):
         if kind:
             members = _having(candidates, kind) == may_be_child
@@ -180,11 +189,8 @@ def _required(candidates: Candidates, constraints: Constraints, limit: int) -> G
     if not constraints.require:
         return ((),) * len(candidates.names)
     families: dict[str, tuple[Node, ...]] = dict.fromkeys(candidates.names, ())
-    possible = _possible(candidates)
+    check_possible(candidates, constraints.require, "is required")
     for parent, child in dict.fromkeys(constraints.require):
-        if not possible[child_number(candidates, child), candidates.number(parent)]:
-            reason = _why_impossible(candidates, as_node(parent), child)
-            raise DbnkitError(f"The arc '{parent} -> {child}' is required, but {reason}")
         families[child] += (as_node(parent),)
         if len(families[child]) > limit:
             raise DbnkitError(

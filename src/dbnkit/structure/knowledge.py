@@ -10,7 +10,15 @@ import attrs
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.limits import MAX_LAG
 from dbnkit.structure.candidates import Candidates
-from dbnkit.structure.constraints import ANY, ANY_LAG, Arcs, Constraints, as_arc, as_arcs
+from dbnkit.structure.constraints import (
+    ANY,
+    ANY_LAG,
+    Arcs,
+    Constraints,
+    as_arc,
+    as_arcs,
+    check_possible,
+)
 from dbnkit.structure.equivalence import Structured
 from dbnkit.structure.node import Arc, Node, as_node, as_nodes, longest_lag
 from dbnkit.structure.structure import Structure
@@ -102,6 +110,7 @@ class Knowledge:
         penalty = 0.0 if self.prior is None else math.log(self.kappa)
         prior = set(self.prior or ())
         uncertain = {arc: belief for arc, belief in self.beliefs.items() if 0 < belief < 1}
+        check_possible(candidates, uncertain, "has a belief above zero")
         return Constraints(
             require=required,
             forbid=forbidden,
