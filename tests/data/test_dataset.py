@@ -52,3 +52,14 @@ def test_none_nan_and_masks_are_missing():
 def test_bad_arrays_are_refused(arrays, options, message):
     with pytest.raises(DbnkitError, match=message):
         Dataset.from_arrays(arrays, **options)
+
+
+def test_sequences_are_chosen_as_numpy_would_and_bad_choices_are_refused():
+    data = Dataset.from_arrays({"x": [0.0, 1, 2, 3]}, [1, 1, 2])
+    for choice in ([0, -1], [True, False, True]):
+        assert data.take(choice).columns["x"].ravel().tolist() == [0, 2, 3]
+        assert data.without(choice).columns["x"].ravel().tolist() == [1]
+    for choice in ([3], [0.5], ["a"], [True]):
+        for method in (data.take, data.without):
+            with pytest.raises(DbnkitError, match="from 0 to 2"):
+                method(choice)

@@ -162,12 +162,24 @@ class Dataset:
             self, variables=variables, columns={name: self.columns[name] for name in variables}
         )
 
-    def without(self, sequences: Integers) -> Self:
+    def without(self, sequences: ArrayLike) -> Self:
         """A copy with all sequences but these."""
-        return self.take(np.delete(np.arange(self.sequence_count), sequences))
+        return self.take(np.delete(np.arange(self.sequence_count), self._numbered(sequences)))
 
-    def take(self, sequences: Integers) -> Self:
+    def _numbered(self, sequences: ArrayLike) -> Integers:
+        """Sequences' numbers from zero, given whatever NumPy would choose them by."""
+        try:
+            chosen = np.asarray(sequences)
+            return np.arange(self.sequence_count)[np.ravel(chosen) if chosen.size else []]
+        except (IndexError, ValueError):
+            raise DbnkitError(
+                f"Choose among the {self.sequence_count:,} sequences of {self.source} by whole "
+                f"numbers from 0 to {self.sequence_count - 1:,}, or by a truth value for each."
+            ) from None
+
+    def take(self, sequences: ArrayLike) -> Self:
         """A copy with only these sequences, in this order."""
+        sequences = self._numbered(sequences)
         lengths = self.lengths[sequences]
         offsets = np.concatenate([[0], np.cumsum(lengths)])
         steps = np.repeat(self.offsets[sequences] - offsets[:-1], lengths) + np.arange(offsets[-1])

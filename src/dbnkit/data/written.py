@@ -5,6 +5,7 @@ from typing import Self
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import MISSING, UNKNOWN_CODE, Variable
@@ -21,8 +22,8 @@ class WrittenDataset(Dataset):
     blanks: Mapping[str, Mask] = attrs.field(factory=dict)
     """For each column that was found static, the steps at which its cell was empty."""
 
-    def take(self, sequences: Integers) -> Self:
-        rare = {}
+    def take(self, sequences: ArrayLike) -> Self:
+        sequences, rare = self._numbered(sequences), {}
         for name, labels in self.rare.items():
             if (steps := self._unknown_steps(name)) is not None:
                 before = np.searchsorted(steps, self.offsets)
