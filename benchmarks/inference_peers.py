@@ -11,11 +11,10 @@ OPERATIONS = ("likelihood", "posteriors", "Viterbi", "EM iteration")
 
 def dbnkit_operations(case, workers=1):
     network, data = case.network(), case.dataset()
-    summed = [name for name in network if name == "component"]
     return (
         partial(dbnkit.log_likelihood, network, data, workers=workers),
         partial(dbnkit.smooth, network, data, case.names, workers=workers),
-        partial(dbnkit.viterbi, network, data, case.names, summed=summed, workers=workers),
+        partial(dbnkit.viterbi, network, data, case.names, workers=workers),
         partial(dbnkit.fit, network, data, iterations=1, workers=workers),
     )
 

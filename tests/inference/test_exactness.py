@@ -7,7 +7,9 @@ from numpy.testing import assert_allclose
 from dbnkit.data.variable import MISSING
 from dbnkit.inference import part, queries, tape
 from dbnkit.inference.engine import Engine
+from dbnkit.inference.factors import factors_of, summable
 from dbnkit.inference.full import passes
+from dbnkit.inference.observed import Coverage
 from dbnkit.inference.stream import StreamingFilter
 from tests.enumeration import random_data, random_hmm, random_network, unroll
 
@@ -41,6 +43,7 @@ def test_queries_equal_enumeration(case):
     check_likelihood_and_smoothing(*case)
     check_filtering(*case)
     check_best_paths(*case)
+    check_paths_with_the_rest_summed_out(*case)
     check_statistics(*case)
     check_stream(*case)
 
@@ -75,6 +78,18 @@ def check_best_paths(network, data, truths):
             for name, each in paths.codes.items()
         }
         assert_allclose(truth.log_prob_of(codes), truth.log_joint.max(), **CLOSE)
+
+
+def check_paths_with_the_rest_summed_out(network, data, truths):
+    named, coverage = discrete(network)[-1], Coverage(network, data)
+    factors = [f for name in network for f in factors_of(network, name, coverage.unknown)]
+    kept = {named, *discrete(network)} - (summable(network, factors) - {named})
+    for truth, found in zip(truths, queries.viterbi(network, data, named).log_probs, strict=True):
+        cells = np.vstack([truth.cells[name] for name in kept])
+        groups = np.unique(cells, axis=1, return_inverse=True)[1].ravel()
+        totals = np.full(groups.max() + 1, -np.inf)
+        np.logaddexp.at(totals, groups, truth.log_joint)
+        assert_allclose(found, totals.max(), **CLOSE)
 
 
 def check_statistics(network, data, truths):

@@ -157,8 +157,6 @@ def test_an_autoregression_is_forecast_from_its_own_forecasts():
     x = Gaussian([1.0], [1.0], weights=[[0.5]], parents="x[-1]", initial=Gaussian([0.0], [1.0]))
     found = queries.forecast(Network({"x": x}), series([3, 10]), steps=3)["x"]
     assert_allclose(found.ravel(), [6, 4, 3])
-    with pytest.raises(DbnkitError, match="continuous parent is missing"):
-        queries.log_likelihood(Network({"x": x}), series([3, np.nan, 10]))
 
 
 def test_a_missing_dimension_is_inferred_from_the_others():
@@ -177,8 +175,11 @@ def test_viterbi_can_sum_out_a_mixture(beam):
     network, data = dense().with_distributions(mixture), series(rng.normal(size=3))
     truth = unroll(network, data)
     best = max(truth.log_prob_of({"state": path}) for path in np.ndindex(5, 5, 5))
-    paths = queries.viterbi(network, data, summed=["component"], beam=beam)
-    assert_allclose([truth.log_prob_of(paths.codes), *paths.log_probs], best)
+    for options in ({"summed": ["component"]}, {"variables": ["state"]}):
+        paths = queries.viterbi(network, data, beam=beam, **options)
+        assert_allclose([truth.log_prob_of(paths.codes), *paths.log_probs], best)
+    joint = queries.viterbi(network, data, ["state"], summed=(), beam=beam)
+    assert_allclose(joint.log_probs, truth.log_joint.max())
     with pytest.raises(DbnkitError, match="Later steps depend on 'state'"):
         queries.viterbi(network, data, summed=["state"])
 

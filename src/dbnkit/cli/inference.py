@@ -95,7 +95,11 @@ def infer(
     ] = "smooth",
     variable: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="A variable to infer. Repeatable.", show_default="all unknown"),
+        Option(
+            metavar="NAME",
+            help="A variable to infer. Repeatable. The best path sums out the others where it can.",
+            show_default="all unknown",
+        ),
     ] = None,
     steps: Annotated[int, Option(min=1, help="How far to forecast.")] = 1,
     unseen: UnseenLabels = "error",

@@ -64,7 +64,7 @@ def _check_sequences(data: Dataset) -> None:
             )
 
 
-def _place(data: Dataset, entry: int, *, static: bool) -> str:
+def place_of(data: Dataset, entry: int, *, static: bool) -> str:
     """Where an entry of a column came from."""
     sequence = entry if static else int(np.searchsorted(data.offsets, entry, "right")) - 1
     step = int(data.offsets[entry]) if static else entry
@@ -150,7 +150,7 @@ def _matched(
         entry = int(strange.argmax())
         fact = (
             f"'{given.name}' is '{given.labels[codes[entry]]}' in "
-            f"{_place(data, entry, static=given.static)}, which is none of its states "
+            f"{place_of(data, entry, static=given.static)}, which is none of its states "
             f"({listing(wanted.labels)})."
         )
         if policy == "error":
@@ -167,7 +167,7 @@ def _without_unseen(data: Dataset, given: Variable, codes: Array, policy: Policy
     if policy == "back-off" or codes.min() > UNSEEN:
         return codes
     if policy == "error":
-        place = _place(data, int(codes.argmin()), static=given.static)
+        place = place_of(data, int(codes.argmin()), static=given.static)
         raise DbnkitError(
             f"'{given.name}' has a value in {place} that is none of its states. "
             "Correct or empty the cell."
@@ -184,7 +184,7 @@ def _with_staticness(data: Dataset, wanted: Variable, column: Array) -> Array:
     if change is not None:
         raise DbnkitError(
             f"'{wanted.name}' is static in the network, but changes within a sequence: see "
-            f"{_place(data, change, static=False)}. Give each sequence one value."
+            f"{place_of(data, change, static=False)}. Give each sequence one value."
         )
     return values
 

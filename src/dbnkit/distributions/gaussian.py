@@ -154,6 +154,10 @@ class Gaussian(Distribution):
         """Which combination of the discrete parents each case is."""
         return flat_index([each for each in parents if each.ndim == 1], self.shape[:-1], count)
 
+    def covariance(self, row: int) -> Floats:
+        variance = self.row_variances[row]
+        return np.asarray(variance if self.full else np.diag(variance))
+
     def log_prob(self, values: Array, parents: Sequence[Array]) -> Floats:
         rows, inputs = self.rows(parents, len(values)), _inputs(parents, len(values))
         if self.plain:
@@ -173,7 +177,7 @@ class Gaussian(Distribution):
         """The values, with each missing dimension's expectation under one row."""
         centres = self._centres(row, inputs)
         residuals = values - centres
-        normal.complete(residuals, self._covariance(row), np.ones(len(values)))
+        normal.complete(residuals, self.covariance(row), np.ones(len(values)))
         return np.where(np.isnan(values), centres + residuals, values)
 
     def sample(self, parents: Sequence[Array], count: int, rng: np.random.Generator) -> Array:
@@ -226,9 +230,16 @@ class Gaussian(Distribution):
         for row, members in normal.groups(rows):
             given, shares = inputs[cases[members]], weights[members]
             residuals = self._residuals(row, values[cases[members]], given)
-            total[row, -size:, -size:] += normal.complete(residuals, self._covariance(row), shares)
+            total[row, -size:, -size:] += normal.complete(residuals, self.covariance(row), shares)
             vectors = np.column_stack([np.ones(len(members)), given, residuals])
             total[row] += (vectors.T * shares) @ vectors
+
+    def statistics_of_products(self, grams: Floats) -> Floats:
+        """The statistics, given each row's sum of outer products of (1, inputs, residuals)."""
+        if not self.plain:
+            return grams.ravel()
+        moments = grams[:, :1, 0], grams[:, 0, 1:], np.diagonal(grams, 0, 1, 2)[:, 1:]
+        return np.stack(np.broadcast_arrays(*moments), axis=1).ravel()
 
     def occupancy(self, statistics: Floats) -> Floats:
         """How many cases each combination of the discrete parents has."""
@@ -278,11 +289,6 @@ class Gaussian(Distribution):
     def _by_row(self, parameters: Any) -> Floats:
         axes = len(self.shape) - 1
         return np.asarray(parameters.reshape(-1, *parameters.shape[axes:]))
-
-    def _covariance(self, row: int) -> Floats:
-        return np.asarray(
-            self.row_variances[row] if self.full else np.diag(self.row_variances[row])
-        )
 
     def _centres(self, row: int, inputs: Array) -> Floats:
         shift = 0 if self.weights is None else inputs @ self._by_row(self.weights)[row].T

@@ -11,7 +11,8 @@ from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import MISSING, code_type
 from dbnkit.distributions.base import Distribution, Tabular
 from dbnkit.inference.batches import context_of
-from dbnkit.inference.factors import Factor, factors_of, independent_parts, soft_factor
+from dbnkit.inference.blocks import blocks_of
+from dbnkit.inference.factors import Factor, factors_of, independent_parts, soft_factor, summable
 from dbnkit.inference.lattice import Segments
 from dbnkit.inference.layout import BEST, DRAW, SUM, Findings, Settings
 from dbnkit.inference.observed import Coverage, observed_log_probs, observed_weights
@@ -63,9 +64,10 @@ class Engine:
 
     Each query takes a network of the same structure, and runs without compiling again unless a
     probability of zero has become positive. `variables` are those that queries report. Best paths
-    sum out the variables in `summed`, such as mixture components. A `beam` drops the states that
-    lie more than so many nats below the best, and `max_active` all but about so many. `scale`
-    multiplies the log-likelihood of the observations given the state.
+    sum out the variables in `summed`, such as mixture components; for None, all that they can of
+    those that are not reported. A `beam` drops the states that lie more than so many nats below
+    the best, and `max_active` all but about so many. `scale` multiplies the log-likelihood of the
+    observations given the state.
     """
 
     def __init__(
@@ -74,7 +76,7 @@ class Engine:
         data: Dataset,
         *,
         variables: Iterable[str] | None = (),
-        summed: Iterable[str] = (),
+        summed: Iterable[str] | None = (),
         beam: float | None = None,
         max_active: int | None = None,
         scale: float = 1.0,
@@ -82,38 +84,47 @@ class Engine:
         network.require_parameters()
         self._settings = settings_of(beam, max_active, scale)
         self._coverage = Coverage(network, data)
-        self._summed = frozenset(checked_names(network, summed))
+        self._summed = None if summed is None else frozenset(checked_names(network, summed))
         if variables is None:
-            variables = (name for name in network if name not in self._summed)
+            variables = (name for name in network if name not in (self._summed or ()))
             variables = filter(self._coverage.has_gaps, variables)
         self.variables = checked_names(network, variables)
-        if both := self._summed.intersection(self.variables):
+        if both := (self._summed or frozenset()).intersection(self.variables):
             raise DbnkitError(f"'{min(both)}' is summed out, so it has no value to report.")
-        self.data, self.incomplete = self._coverage.data, frozenset(self._coverage.incomplete)
+        self._blocks = blocks_of(network, self._coverage.has_gaps)
+        for block in self._blocks:
+            data = block.with_column(network, data)
+        if self._blocks:
+            self._coverage = Coverage(self._joined(network), data)
+        self._coverage.check_continuous_parents()
+        self.data = self._coverage.data
         self._context_of = cache(partial(context_of, self.data))
         self._compiled: dict[bool, list[Part]] = {}
         self._scored: tuple[list[Distribution], Floats] | None = None
 
     def log_likelihoods(self, network: Network, workers: Workers = None) -> Floats:
         """Each sequence's log-likelihood."""
-        return self._run(network, self._settings, Goal(), workers).log_probs
+        return self._run(self._joined(network), self._settings, Goal(), workers).log_probs
 
     def step_log_probs(self, network: Network, workers: Workers = None) -> Floats:
         """Each step's log probability given those before it."""
         settings = self._settings._replace(closes_each_step=True)
-        return self._run(network, settings, Goal(), workers).log_probs
+        return self._run(self._joined(network), settings, Goal(), workers).log_probs
 
     def expect(self, network: Network, hard: bool = False, workers: Workers = None) -> Expectation:
         """The expected statistics of the incomplete families or, if `hard`, the best paths'."""
         settings = self._settings._replace(mode=BEST if hard else SUM)
-        found = self._run(network, settings, Goal(statistics=True), workers)
+        joined = self._joined(network)
+        found = self._run(joined, settings, Goal(statistics=True), workers)
         statistics = {
             name: [
                 found.statistics.get((name, index), np.zeros(each.distribution.statistics_size))
-                for index, each in enumerate(network[name].stages())
+                for index, each in enumerate(joined[name].stages())
             ]
             for name in self._coverage.incomplete
         }
+        for block in self._blocks:
+            statistics |= block.statistics(network, statistics.pop(block.name))
         return Expectation(found.log_probs, statistics)
 
     def filter(self, network: Network, workers: Workers = None) -> Answer:
@@ -142,14 +153,20 @@ class Engine:
         They are those on paths within `width` nats of the best; the best is kept for each last step
         and state of `label`. Scores leave out the families that do not bear on these variables.
         """
-        parts = self.parts(network)
+        parts = self._parts(self._joined(network))
         own = [part for part in parts if boundary in part.labels]
         if not own:
             raise DbnkitError(f"'{boundary}' must be hidden, and among the engine's variables.")
         settings = self._settings._replace(mode=BEST)
         return own[0].segments(self.data, settings, (boundary, label), width, workers)
 
-    def parts(self, network: Network, *, filtering: bool = False) -> list[Part]:
+    def _joined(self, network: Network) -> Network:
+        """The network as the passes see it, with one variable for each block."""
+        for block in self._blocks:
+            network = block.joined(network)
+        return network
+
+    def _parts(self, network: Network, *, filtering: bool = False) -> list[Part]:
         """The compiled graphs, with this network's parameters."""
         parts = self._compiled.get(filtering)
         if parts is None or not all(_still_fits(f, network) for p in parts for f in p.factors):
@@ -167,12 +184,15 @@ class Engine:
             for factor in factors_of(network, name, unknown)
         ]
         factors += [soft_factor(network, name) for name in self.data.soft if name in unknown]
+        owners = {name: block.name for block in self._blocks for name in block.members}
+        wanted = dict.fromkeys(owners.get(name, name) for name in self.variables)
+        summed = self._summed
         request = Request(
             variables=network.variables,
             partial=unknown.intersection(self.data.columns),
             final=network.final.keys(),
-            wanted=[name for name in self.variables if self._coverage.has_gaps(name)],
-            summed=self._summed,
+            wanted=list(filter(self._coverage.has_gaps, wanted)),
+            summed=summable(network, factors) - wanted.keys() if summed is None else summed,
             filtering=filtering,
             longest=int(self.data.lengths.max()),
         )
@@ -181,7 +201,9 @@ class Engine:
             yield Part(network, group, request, self._context_of, pruned=pruned)
 
     def _answer(self, network: Network, settings: Settings, goal: Goal, workers: Workers) -> Answer:
-        log_probs, found, _ = self._run(network, settings, goal, workers)
+        log_probs, found, _ = self._run(self._joined(network), settings, goal, workers)
+        for block in self._blocks:
+            found |= block.values(network, found)
         data, values = self.data, {}
         dead = np.isneginf(log_probs)
         lengths = 1 if settings.closes_each_step else data.lengths
@@ -211,7 +233,7 @@ class Engine:
     ) -> _Outcome:
         worker_count(workers)
         data, by_step = self.data, settings.closes_each_step
-        parts = self.parts(network, filtering=by_step and goal.marginals)
+        parts = self._parts(network, filtering=by_step and goal.marginals)
         outcome = _Outcome(np.zeros(data.step_count if by_step else data.sequence_count), {}, {})
         counted = np.zeros(len(outcome.log_probs), dtype=bool)
         with pooled(workers) as pool, stage("Inferring", len(parts) * data.step_count) as advance:
@@ -240,7 +262,8 @@ class Engine:
 
     def _observed(self, network: Network, settings: Settings, workers: Workers) -> Floats | float:
         """The log probability of all that involves no unknown variable."""
-        names = [name for name in network if name not in self.incomplete]
+        incomplete = set(self._coverage.incomplete)
+        names = [name for name in network if name not in incomplete]
         data, unknown = self.data, self._coverage.unknown
         if not names and unknown.issuperset([*data.soft, *network.final]):
             return 0.0

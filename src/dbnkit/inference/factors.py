@@ -101,6 +101,19 @@ def members(distribution: Distribution, name: str) -> set[str]:
     return {name, *(node.name for stage in stages for node in stage.distribution.parents)}
 
 
+def summable(network: Network, factors: list[Factor]) -> set[str]:
+    """The unknown variables that a best path can sum out: no other step depends on them."""
+    lasting = set(network.final)
+    parents: dict[str, set[str]] = {}
+    for factor in factors:
+        parents.setdefault(factor.name, set()).update(node.name for node in factor.unknown)
+        static = network[factor.name].static
+        lasting.update(n.name for n in factor.unknown if n.lag or network[n.name].static != static)
+    while above := set().union(*(parents.get(name, ()) for name in lasting)) - lasting:
+        lasting |= above
+    return set().union(*parents.values()) - lasting
+
+
 def independent_parts(factors: list[Factor]) -> list[list[Factor]]:
     """The factors, in groups that share no unknown variable."""
     leader: dict[str, str] = {}

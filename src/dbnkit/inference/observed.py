@@ -8,13 +8,15 @@ import numpy as np
 
 from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.recode import place_of
 from dbnkit.data.variable import MISSING
 from dbnkit.distributions.input import Input
 from dbnkit.distributions.switching import empty_column
+from dbnkit.inference.evidence import continuous
 from dbnkit.inference.factors import members
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats
-from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.errors import DbnkitError, counted
 from dbnkit.runtime.workers import Workers, parallel_map
 from dbnkit.structure.node import Node
 
@@ -63,6 +65,26 @@ class Coverage:
                 (column == MISSING).any() if column.ndim == 1 else np.isnan(column.min())
             )
         return self._gaps[name]
+
+    def check_continuous_parents(self) -> None:
+        """Refuse a value whose continuous parent is missing, as no exact answer follows."""
+        variables = self.network.variables
+        for name in self.incomplete:
+            for distribution, first, stop in self.network[name].stages():
+                nodes = continuous(distribution.parents, variables)
+                for node in (node for node in nodes if self.has_gaps(node.name)):
+                    cases = Cases(self.data, name, (node,), first, stop)
+                    lost = np.isnan(cases.parents[0]).any(axis=1)
+                    lost &= ~np.isnan(cases.values).all(axis=1)
+                    if lost.any():
+                        entries = np.arange(len(self.data.columns[name]))[cases.where][lost]
+                        where = place_of(self.data, entries[0], static=variables[name].static)
+                        raise DbnkitError(
+                            f"In {where}, '{name}' has a value but its continuous parent '{node}' "
+                            f"has none ({counted(len(entries), 'such row')} in all), and exact "
+                            f"inference cannot sum this parent out. Fill in '{node.name}', split "
+                            "the sequence at its gaps, or use a network without that arc."
+                        )
 
     def _is_sparsely_labelled(self, name: str) -> bool:
         column, variable = self.given.columns.get(name), self.network.variables[name]

@@ -100,7 +100,7 @@ def filter(
     default `variables` are those with hidden or missing values.
     """
     engine = Engine(network, conformed(network, data), variables=variables, beam=beam, scale=scale)
-    return _checked(engine, engine.filter(network, workers), beam).values
+    return _checked(network, engine, engine.filter(network, workers), beam).values
 
 
 def smooth(
@@ -117,7 +117,7 @@ def smooth(
     The arrays are those of `filter`, except that a static variable has a row for each sequence.
     """
     engine = Engine(network, conformed(network, data), variables=variables, beam=beam, scale=scale)
-    return _checked(engine, engine.smooth(network, workers), beam).values
+    return _checked(network, engine, engine.smooth(network, workers), beam).values
 
 
 def viterbi(
@@ -125,16 +125,17 @@ def viterbi(
     data: DataSource,
     variables: Iterable[str] | None = None,
     *,
-    summed: Iterable[str] = (),
+    summed: Iterable[str] | None = None,
     beam: float | None = None,
     max_active: int | None = None,
     scale: float = 1.0,
     workers: Workers = None,
 ) -> Paths:
-    """The likeliest joint values of all hidden and missing discrete cells, as labels.
+    """The likeliest joint values of the `variables`, by default all that are unknown, as labels.
 
-    Variables in `summed`, such as a mixture's component, are summed out instead. Asking for fewer
-    `variables` does not change the path. `max_active` caps the states that a beam keeps.
+    The others, such as a mixture's component, are summed out, except that those on which other
+    steps depend are maximised too. `summed` instead lists just what to sum out. `max_active` caps
+    the states that a beam keeps.
     """
     engine = Engine(
         network,
@@ -145,7 +146,7 @@ def viterbi(
         max_active=max_active,
         scale=scale,
     )
-    return Paths(network, _checked(engine, engine.viterbi(network, workers), beam))
+    return Paths(network, _checked(network, engine, engine.viterbi(network, workers), beam))
 
 
 def forecast(
@@ -179,7 +180,7 @@ def forecast(
     modelled = [name for name in vectors if not isinstance(network[name], Input)]
     carry_means(network, longer, {name: found[name] for name in modelled}, future)
     answer = Answer({name: found[name][future] for name in wanted}, log_probs)
-    return _checked(engine, answer, beam).values
+    return _checked(network, engine, answer, beam).values
 
 
 def complete(
@@ -211,10 +212,10 @@ def conformed(network: Network, data: DataSource) -> Dataset:
     return conform(data, network.variables, network.table_layout)
 
 
-def _checked(engine: Engine, answer: Answer, beam: float | None) -> Answer:
+def _checked(network: Network, engine: Engine, answer: Answer, beam: float | None) -> Answer:
     _name_impossible(engine.data, answer.log_probs, beam)
-    vectors = (name for name, each in engine.data.variables.items() if not each.discrete)
-    if vague := [name for name in vectors if np.isnan(answer.values.get(name, 0)).any()]:
+    vectors = (name for name in answer.values if not network.variables[name].discrete)
+    if vague := [name for name in vectors if np.isnan(answer.values[name]).any()]:
         warnings.warn(
             f"Some means of {listing(vague)} are NaN: where a continuous parent is itself "
             "unknown, or the sequence impossible, there is no exact answer.",

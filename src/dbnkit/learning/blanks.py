@@ -116,7 +116,13 @@ def with_neutral_parameters(network: Network, data: Data) -> Network:
         if stage.backs_off:
             assert isinstance(stage, Discrete)
             return attrs.evolve(stage, states=variables[name].labels)
-        shaped = stage.shaped(variables[name], [variables[node.name] for node in stage.parents])
+        parents = [variables[node.name] for node in stage.parents]
+        if unseen := [p.name for p in parents if not p.discrete and p.name not in data.variables]:
+            raise DbnkitError(
+                f"'{name}' has the hidden continuous parent '{unseen[0]}', so EM cannot start "
+                "from a blank. Give it a mean, a variance and weights that are not zero."
+            )
+        shaped = stage.shaped(variables[name], parents)
         pairs = zip(stage.leaves(), shaped.leaves(), strict=True)
         return shaped.with_leaves(
             [

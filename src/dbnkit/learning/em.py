@@ -79,7 +79,7 @@ class Share:
         impossible = np.flatnonzero(~possible)
         statistics: Statistics = {}
         for name in network if possible.any() else ():
-            if name in self.engine.incomplete:
+            if name in expected.statistics:
                 statistics |= by_place(network, name, expected.statistics[name])
             elif name in trainable:
                 statistics |= complete_statistics(network, without(self.data, impossible), name)

@@ -11,6 +11,8 @@ from dbnkit.data.shards import Data, Shards, gathered, parts_of
 from dbnkit.data.variable import MISSING
 from dbnkit.distributions.base import Tabular
 from dbnkit.distributions.table import Table
+from dbnkit.inference.engine import Engine
+from dbnkit.inference.evidence import continuous
 from dbnkit.inference.queries import complete
 from dbnkit.learning.em import Share, Task, impossible_sequences, iterate, shares_of
 from dbnkit.learning.factorial import JOINT, flattened, regrouped, sibling_chains
@@ -78,7 +80,15 @@ def _winner(task: Task, starts: list[Network], advance: Advance = lambda amount:
 
 
 def _drawn(network: Network, task: Task) -> Dataset:
-    return complete(network, task.data, seed=task.schedule.seed, beam=task.schedule.beam, workers=1)
+    """The data with its labels drawn, and with means in the gaps of continuous parents."""
+    beam = task.schedule.beam
+    drawn = complete(network, task.data, seed=task.schedule.seed, beam=beam, workers=1)
+    nodes = [node for parents in network.structure.parents.values() for node in parents]
+    if names := [node.name for node in continuous(nodes, network.variables)]:
+        means = Engine(network, drawn, variables=names).smooth(network, workers=1).values
+        for name, column in means.items():
+            drawn = drawn.with_column(network.variables[name], column)
+    return drawn
 
 
 def _mostly_unknown(network: Network, data: Data, name: str) -> bool:

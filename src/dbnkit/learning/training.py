@@ -6,10 +6,12 @@ from collections.abc import Callable, Collection
 import attrs
 import numpy as np
 
+from dbnkit.data.dataset import Dataset
 from dbnkit.distributions.base import Prior
 from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.distributions.input import Input
 from dbnkit.distributions.table import Table
+from dbnkit.inference.engine import Engine
 from dbnkit.learning.em import Iteration, Task, impossible_sequences, iterate, shares_of
 from dbnkit.learning.parameters import Place, leaves_of
 from dbnkit.learning.starts import best_start
@@ -47,6 +49,8 @@ def train(
             "must hold that variable and its parents. Add the columns, freeze it, or use a table."
         )
     task = attrs.evolve(task, data=data, free=free)
+    if isinstance(data, Dataset):
+        Engine(core, data)  # Refuses bad gaps by their rows, which the trials' samples renumber.
     if not record.log_likelihood:
         core = best_start(core, task, blank & free)
     shares = shares_of(task, core)

@@ -20,11 +20,6 @@ def kernel(function: Function) -> Function:
     return _compile(function)
 
 
-def vector_kernel(function: Function) -> Function:
-    """As `kernel`, but sums may be reordered, which lets reductions use SIMD."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
-
-
 def lean_kernel(function: Function) -> Function:
     """A kernel that allocates nothing, and so need not count references to its arrays."""
     return _compile(function, _nrt=False, fastmath={"contract"})
