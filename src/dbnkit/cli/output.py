@@ -48,7 +48,7 @@ def reporting() -> Iterator[None]:
     progress.logger.setLevel(logging.INFO)
     try:
         with warnings.catch_warnings(), _stages_shown():
-            warnings.showwarning = lambda message, *_: say(f"Warning: {message}")  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: say(f"Warning: {message}")
             yield
     finally:
         progress.logger.removeHandler(handler)

@@ -33,7 +33,7 @@ def _word_at(text: Array, eights: Array, start: int) -> tuple[np.uint64, int]:
     """The key and the length of the word that starts here. Most are found without a loop."""
     eight = eights[np.uint64(start)]
     below_33 = (eight - _ONES * np.uint64(33)) & ~eight & _ONES << np.uint64(7)
-    length = np.int64(trailing_zeros(below_33) // _BYTE)
+    length = int(np.int64(trailing_zeros(below_33) // _BYTE))
     if length < 8 and _is_space(text[np.uint64(start + length)]):
         return eight & ~(~np.uint64(0) << np.uint64(8 * length)), length
     key, length = np.uint64(0), 0

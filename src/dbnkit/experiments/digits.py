@@ -27,7 +27,7 @@ REPORTED_PERCENT = 5
 
 
 def run(setup: Setup) -> Results:
-    corpus = read_corpus(setup.needed_data("a manifest of spoken digits"))  # type: ignore[arg-type]
+    corpus = read_corpus(setup.needed_data("a manifest of spoken digits"))
     utterances = [each for each in corpus.utterances if each.text]
     if len(utterances) < 2:
         raise DbnkitError("The manifest needs at least two recordings with their text.")

@@ -29,7 +29,7 @@ def run(setup: Setup) -> Results:
     chain_counts = range(1, 4 if setup.quick else 6)
     sizes = (100, 1_000) if setup.quick else (100, 300, 1_000, 3_000, 10_000)
     trials = range(1 if setup.quick else 5)
-    measured = []
+    measured: list[dict[str, object]] = []
     with stage("Fitting the chains", len(chain_counts) * len(trials)) as advance, listening(silent):
         for chains, trial in product(chain_counts, trials):
             measured += _trial(chains, sizes, np.random.default_rng([setup.seed, chains, trial]))

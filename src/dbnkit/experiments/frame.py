@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import attrs
 import polars as pl
 
-from dbnkit.data.read import DataSource
+from dbnkit.data.table import TableSource
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.workers import Workers
 
@@ -14,14 +14,14 @@ from dbnkit.runtime.workers import Workers
 @attrs.frozen(kw_only=True)
 class Setup:
     quick: bool = False
-    data: DataSource | None = None
+    data: TableSource | None = None
     """The user's corpus or manifest, for the experiments that need one."""
     table: Mapping[str, Any] = attrs.field(factory=dict)
     """How to read it: fields of a `Layout`."""
     seed: int = 0
     workers: Workers = None
 
-    def needed_data(self, what: str) -> DataSource:
+    def needed_data(self, what: str) -> TableSource:
         if self.data is None:
             raise DbnkitError(f"This experiment runs on {what}. Name the file with --data.")
         return self.data
@@ -75,7 +75,7 @@ class Results:
 
 def mean(rows: pl.DataFrame, column: str | pl.Expr, **equal: object) -> float:
     """The mean over the rows that have these values."""
-    chosen = rows.filter(**equal) if equal else rows  # type: ignore[arg-type]
+    chosen = rows.filter(**equal) if equal else rows
     return float(chosen.select(column).mean().item())
 
 

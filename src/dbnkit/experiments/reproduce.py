@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from matplotlib.figure import Figure
 
-from dbnkit.data.read import DataSource
+from dbnkit.data.table import TableSource
 from dbnkit.data.write import write_table
 from dbnkit.experiments.frame import Plot, Results, Setup
 from dbnkit.experiments.registry import EXPERIMENTS
@@ -21,7 +21,7 @@ def reproduce(
     folder: PathLike,
     *,
     quick: bool = False,
-    data: DataSource | None = None,
+    data: TableSource | None = None,
     seed: int = 0,
     workers: Workers = None,
     **table: Any,

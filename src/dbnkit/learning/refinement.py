@@ -25,6 +25,8 @@ from dbnkit.structure.structure import Structure
 
 MOST_EXPANSIONS = 256
 """How many of a variable's likeliest sets of parents have their neighbours weighed too."""
+HOPELESS = 50.0
+"""Nats behind the likeliest set, from where no further set is tried."""
 
 
 @attrs.frozen(eq=False)
@@ -85,10 +87,12 @@ def _posterior(problem: Problem, child: int, possible: Mask) -> dict[Parents, fl
     start = problem.start[child]
     scores = {start: problem.family(child, start)}
     waiting = [(-scores[start], start)]
+    best = scores[start]
     for _ in range(MOST_EXPANSIONS):
-        if not waiting:
+        if not waiting or -waiting[0][0] < best - HOPELESS:
             break
         parents = heapq.heappop(waiting)[1]
+        best = max(best, scores[parents])
         gains = problem.gains(child, parents)
         for node in np.flatnonzero(possible & (gains > -np.inf)).tolist():
             if (neighbour := toggled(parents, node)) not in scores:

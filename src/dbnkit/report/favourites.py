@@ -48,7 +48,7 @@ def _word_chances(network: Network, known: Mapping[Node, int], tries: int) -> Fl
             word.distribution([each.get(n, UNSEEN) for n in word.parents]) for each in contexts
         ]
         anywhere = word.distribution([known.get(node, UNSEEN) for node in word.parents])
-        return np.asarray(anywhere + np.mean(after, axis=0)) / 2
+        return np.asarray((anywhere + np.mean(after, axis=0)) / 2)
     rng, draws = np.random.default_rng(0), 50_000
     parents = [
         np.full(draws, known[node]) if node in known else rng.integers(variable.size, size=draws)
