@@ -5,7 +5,7 @@ import soxr
 
 from dbnkit import Corpus, Lexicon, Utterance, align_speech, read_corpus
 from dbnkit.runtime.errors import DbnkitWarning
-from dbnkit.speech import alignment, paths
+from dbnkit.speech import alignment
 from dbnkit.speech.lexicon import Pronunciation
 from tests.speech.synthetic import RATE, WORDS, record
 
@@ -88,14 +88,14 @@ def test_a_transcript_that_outlasts_the_audio_is_told_where(recogniser, tmp_path
     assert "The audio ends before the transcript does" in failure.cause
 
 
-def test_what_falls_out_of_the_beam_is_tried_again(recogniser, tmp_path):
+def test_what_falls_out_of_the_beam_is_tried_again(recogniser, tmp_path, monkeypatch):
     record(tmp_path / "clip.wav", ["see", "see"])
     text = "mesh sham ma mesh"
-    expected = aligned(recogniser, tmp_path / "clip.wav", text)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(paths.best_paths, "__defaults__", ((0.01, None), None))
-        found = aligned(recogniser, tmp_path / "clip.wav", text)
-    assert [word.label for word in found.words] == [word.label for word in expected.words]
+    monkeypatch.setattr(alignment, "BEAMS", (0.01,))
+    clip = Utterance("clip", tmp_path / "clip.wav", text)
+    assert align_speech(recogniser, Corpus([clip]), workers=1).failures
+    monkeypatch.setattr(alignment, "BEAMS", (0.01, None))
+    assert [word.label for word in aligned(recogniser, clip.audio, text).words] == text.split()
 
 
 def test_narrow_audio_is_warned_of_and_then_read_afresh(recogniser, tmp_path):

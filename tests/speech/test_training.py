@@ -5,7 +5,7 @@ import soundfile
 
 from dbnkit import Corpus, DbnkitError, Utterance, decode_speech, load, read_corpus, train_speech
 from dbnkit.runtime.errors import DbnkitWarning
-from dbnkit.speech import material, schedule
+from dbnkit.speech import paths, schedule
 from dbnkit.speech.defaults import NETWORK
 from dbnkit.speech.description import network_names, network_text, parse_description
 from tests.speech.synthetic import RATE, record, write_corpus
@@ -51,7 +51,7 @@ def test_learning_keeps_the_column_that_changes_the_sound(train, tmp_path):
 
 
 def test_training_in_parts_changes_nothing(train, recogniser, monkeypatch):
-    monkeypatch.setattr(material, "PART_FRAMES", 2000)
+    monkeypatch.setattr(paths, "PART_FRAMES", 2000)
     np.testing.assert_allclose(means(train()), means(recogniser), atol=1e-4)
 
 

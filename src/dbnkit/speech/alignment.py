@@ -17,7 +17,7 @@ from dbnkit.speech.corpus import Corpus, Failure, Utterance
 from dbnkit.speech.description import TRANSITION
 from dbnkit.speech.features import FRAME_SHIFT
 from dbnkit.speech.lexicon import Word
-from dbnkit.speech.paths import best_paths, evidence, following, with_context
+from dbnkit.speech.paths import best_paths, evidence, following, manageable, with_context
 from dbnkit.speech.phones import ANY_SPEECH, STATES_PER_PHONE
 from dbnkit.speech.portions import portions
 from dbnkit.speech.recogniser import Recogniser
@@ -28,7 +28,9 @@ from dbnkit.speech.word_graph import ASIDE, PAUSE, PAUSE_LOG_WEIGHT, WordGraph
 WINDOW_FRAMES = 6000
 SETTLED_SHARE = 0.8
 """Of a window that is not the last, the share whose words are kept."""
-ASIDE_LOG_WEIGHT = -80.0
+BEAMS = (100.0, None)
+ASIDE_LOG_WEIGHT = -65.0
+"""Dear, but well within the beam."""
 DOUBTFUL = 0.3
 
 
@@ -124,8 +126,10 @@ def _outcomes(
     cepstra = recogniser.front_end.cepstra(usable.clips)
     jobs = list(map(_Job, usable.clips, cepstra, usable.transcripts))
     while waiting := [job for job in jobs if job.frame < job.clip.frames and not job.failure]:
-        for job, path in zip(waiting, _paths(recogniser, waiting, workers), strict=True):
-            job.take(path) if path else job.fail()
+        for run in manageable(np.array([job.frames for job in waiting]), recogniser.model):
+            batch = [waiting[position] for position in run]
+            for job, path in zip(batch, _paths(recogniser, batch, workers), strict=True):
+                job.take(path) if path else job.fail()
     outcomes = {job.clip.utterance.id: job.failure or _alignment(job) for job in jobs}
     return outcomes | {each.id: each for each in usable.failures}
 
@@ -141,7 +145,7 @@ def _paths(recogniser: Recogniser, jobs: Sequence[_Job], workers: Workers) -> li
     data = evidence(observations, [job.frames for job in jobs])
     data = with_context(data, [job.clip.utterance for job in jobs], recogniser.column_variables)
     codes, found = best_paths(
-        network, model, following(network, data, np.arange(len(jobs))), workers
+        network, model, following(network, data, np.arange(len(jobs))), workers, BEAMS
     )
 
     steps = np.flatnonzero(np.repeat(found, data.lengths))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain
 
 import attrs
 import numpy as np
@@ -18,7 +18,7 @@ from dbnkit.speech.clips import Clip
 from dbnkit.speech.composition import Composition, stream_variables
 from dbnkit.speech.description import PHONE_STATE, TRANSITION
 from dbnkit.speech.estimation import gaussians, refined
-from dbnkit.speech.paths import best_paths, evidence, following, labelled, with_context
+from dbnkit.speech.paths import best_paths, evidence, following, labelled, manageable, with_context
 from dbnkit.speech.phones import STATES_PER_PHONE
 from dbnkit.speech.transcripts import Transcript
 from dbnkit.speech.tying import Tying
@@ -26,8 +26,8 @@ from dbnkit.speech.word_graph import PAUSE, PAUSE_LOG_WEIGHT, WordGraph
 
 FLAT_START_FRAMES = 20_000
 QUIET_SHARE = 0.1
-PART_FRAMES = 300_000
-"""Clips are aligned about so many frames at a time, which bounds the size of their network."""
+BEAMS = (120.0, None)
+"""Wider than an aligner's, as the models are still rough. None is an exact search."""
 
 
 @attrs.frozen(eq=False)
@@ -49,11 +49,11 @@ class Material:
     def aligned(self, model: AcousticModel, observations: Observations) -> Dataset:
         """The frames, labelled by their best paths."""
         parts = []
-        for start, stop in self._parts:
-            composition = self._composition(range(start, stop))
+        for clips in manageable(self.known.lengths, model):
+            composition = self._composition(clips)
             network = composition.network(model)
-            data = self._data(network, observations, np.arange(start, stop))
-            codes, _ = best_paths(network, model, data, self.workers)
+            data = self._data(network, observations, clips)
+            codes, _ = best_paths(network, model, data, self.workers, BEAMS)
             parts.append(labelled(composition, model, codes, data.offsets))
         return _joined(parts)
 
@@ -84,12 +84,6 @@ class Material:
             moved = Mixtures.of(stream.mixtures.shares, fitted[component], fitted[name])
             streams[name] = attrs.evolve(stream, mixtures=moved)
         return attrs.evolve(model, streams=streams)
-
-    @property
-    def _parts(self) -> Iterable[tuple[int, int]]:
-        offsets = self.known.offsets
-        firsts = np.flatnonzero(np.diff(offsets[:-1] // PART_FRAMES, prepend=-1))
-        return pairwise([*firsts.tolist(), len(self.clips)])
 
     def _short_clips(self, seed: int) -> Integers:
         """A sample that favours the short ones, in which a flat model can go least astray."""

@@ -1,5 +1,6 @@
 """Running the engine on speech, with a wider beam for whatever falls out of a narrow one."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -14,8 +15,9 @@ from dbnkit.runtime.workers import Workers
 from dbnkit.speech.acoustic_model import AcousticModel
 from dbnkit.speech.composition import Composition, stream_variables
 from dbnkit.speech.corpus import Utterance
+from dbnkit.speech.description import MOST_COMBINATIONS, TRANSITION
 
-BEAMS = (120.0, None)
+PART_FRAMES = 300_000
 
 
 def evidence(observations: Mapping[str, Array], lengths: Sequence[int]) -> Dataset:
@@ -45,12 +47,20 @@ def components(model: AcousticModel) -> list[str]:
     return [stream_variables(name)[1] for name in model.streams]
 
 
+def manageable(lengths: Integers, model: AcousticModel) -> list[Integers]:
+    """Runs of sequences whose transcripts make a network small enough to compile at once."""
+    hidden = (each.variable(name).size for name, each in model.chains.items() if name != TRANSITION)
+    frames = PART_FRAMES // min(math.prod(hidden), MOST_COMBINATIONS)
+    numbers = (np.cumsum(lengths) - lengths) // frames
+    return np.split(np.arange(len(lengths)), np.flatnonzero(np.diff(numbers)) + 1)
+
+
 def best_paths(
     network: Network,
     model: AcousticModel,
     data: Dataset,
     workers: Workers,
-    beams: Sequence[float | None] = BEAMS,
+    beams: Sequence[float | None],
     most_active: int | None = None,
 ) -> tuple[dict[str, Array], Mask]:
     """The codes of `token`, `position` and the model's chains, and which sequences have a path."""
