@@ -54,7 +54,8 @@ def beside_kaldi(an4, folder, recognisers):
         "Training is on 42 minutes; decoding, with `bigram.arpa`, and alignment are on the 6 "
         "minutes of the test part, at the best of three runs. Kaldi is set up in "
         "`benchmarks/kaldi.py`. It reads WAV where dbnkit reads FLAC, and makes no lattice or "
-        f"confidences. `{NETWORK}` decodes twice, to adapt to each speaker.",
+        "confidences. Kaldi's full recipe, which is not timed here, errs less: 7.2%. "
+        f"`{NETWORK}` decodes twice, to adapt to each speaker.",
         rows,
     )
 
