@@ -132,3 +132,33 @@ def test_a_blank_below_a_hidden_continuous_parent_is_refused():
     network = Network({"z": Gaussian([0.0], [1.0]), "x": Gaussian(parents="z")})
     with pytest.raises(DbnkitError, match="hidden continuous parent 'z'"):
         dbnkit.fit(network, pl.DataFrame({"x": [0.5, 1.5, 0.1]}))
+
+
+def test_a_filtered_static_mean_lasts_or_is_nan_but_never_zero():
+    network = Network(
+        {
+            "kind": Table([0.5, 0.5], static=True),
+            "age": Gaussian([20, 60], 9, parents="kind", static=True),
+            "x": Gaussian([0, 3], 1, parents="kind"),
+        }
+    )
+    static = {"kind": [1, None, None], "age": [np.nan, np.nan, 33]}
+    data = Dataset.from_arrays({"x": [1.5] * 6}, [2, 2, 2], static=static)
+    expected = [60, 60, 40, np.nan, 33, 33]
+    with pytest.warns(dbnkit.DbnkitWarning, match="smooth that one"):
+        assert_allclose(dbnkit.filter(network, data)["age"].ravel(), expected)
+    stream, found = dbnkit.StreamingFilter(network, ["age"]), []
+    for kind, age in zip(*static.values(), strict=True):
+        stream.reset()
+        found += [stream.update({"x": 1.5, "kind": kind, "age": age}), stream.update({"x": 1.5})]
+    assert_allclose([each["age"].item() for each in found], expected)
+
+
+def test_the_gap_that_prevents_joining_is_the_one_that_is_named():
+    def following(parent, **options):
+        return Gaussian([0.0], [1.0], weights=[[1.0]], parents=parent, **options)
+
+    families = {"p": Gaussian([0.0], [1.0], static=True), "q": following("p", static=True)}
+    data = Dataset.from_arrays({"x": [1.0, 2, 3]}, [2, 1], static={"q": [3, np.nan]})
+    with pytest.raises(DbnkitError, match=r"In row 3 .* parent 'q'"):
+        dbnkit.smooth(Network(families | {"x": following("q")}), data)

@@ -4,6 +4,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -127,7 +128,7 @@ def test_an_impossible_sequence_scores_minus_infinity_and_is_named():
     network = left_to_right(5, 1.0, 1.0, final={"state": np.eye(5)[-1]})
     data = series([0, 1, 2, 3, 4, 0, 1, 2], [5, 3])
     for query in (queries.smooth, queries.viterbi, queries.step_log_probs):
-        with pytest.warns(DbnkitWarning, match=r"1 of the sequences .* \('1'\)"):
+        with pytest.warns(DbnkitWarning, match=r"1 of the sequences .* \('1', counting from 0\)"):
             query(network, data)
     engine = Engine(network, data, variables=["state"])
     assert engine.log_likelihoods(network)[1] == -np.inf
@@ -333,6 +334,24 @@ def test_a_stream_refuses_a_bad_step_and_carries_on():
     assert_allclose(stream.update({"wet": "yes"})["rain"], expected[0])
 
 
+def test_a_stream_takes_any_blank_as_missing_but_not_in_an_input():
+    expected = StreamingFilter(dense()).update({})["state"]
+    for blank in (None, np.nan, np.float32("nan"), pd.NA):
+        assert_allclose(
+            StreamingFilter(dense()).update({"x": blank, "state": blank})["state"], expected
+        )
+    driven = dense().with_distributions({"u": Input(states=2), "v": Input(dimensions=2)})
+    for step in ({"u": np.nan, "v": [0, 1]}, {"u": 1, "v": [0, np.nan]}):
+        with pytest.raises(DbnkitError, match="is an input"):
+            StreamingFilter(driven).update(step)
+
+
+def test_a_forecast_asks_for_the_future_of_an_input():
+    driven = dense().with_distributions({"u": Input(states=2)})
+    with pytest.raises(DbnkitError, match="future of the input 'u'"):
+        queries.forecast(driven, Dataset.from_arrays({"x": [0.5], "u": [1]}))
+
+
 @pytest.mark.parametrize("options", [{"beam": 0}, {"beam": np.nan}, {"scale": -1}, {"workers": 0}])
 def test_bad_settings_are_refused(options):
     with pytest.raises(DbnkitError):
@@ -363,3 +382,12 @@ def test_a_final_state_that_the_data_puts_far_behind_is_still_exact():
     network = hmm([[0.5, 0.5]] * 2, [0.5, 0.5], [0, 100], final={"state": [0, 1]})
     expected = 2 * np.log(0.5) + norm.logpdf(0) + norm.logpdf(100)
     assert_allclose(queries.log_likelihood(network, series([0, 0])), expected, rtol=1e-12)
+
+
+def test_a_sum_that_would_join_too_many_named_variables_is_refused_with_the_way_out():
+    leaves = {f"leaf{k}": Table([[0.9, 0.1], [0.2, 0.8]], parents="root") for k in range(30)}
+    network, data = Network({"root": Table([0.5, 0.5]), **leaves}), Dataset.from_arrays({}, [1])
+    with pytest.raises(DbnkitError, match=r"Name fewer variables.*summed=\(\)"):
+        queries.viterbi(network, data, leaves)
+    joint = queries.viterbi(network, data, leaves, summed=())
+    assert_allclose(joint.log_probs, np.log(0.5 * 0.9**30))

@@ -146,6 +146,7 @@ def test_frozen_parameters_and_forbidden_moves_stay():
     assert np.array_equal(fitted["state"].cells > 0, onward > 0)
 
 
+@pytest.mark.filterwarnings("ignore:The data leaves")
 @pytest.mark.parametrize("supplied", [False, True])
 def test_too_many_states_give_a_warning_and_a_valid_model(supplied):
     data = Dataset.from_arrays({"x": np.random.default_rng(0).choice([2.0, 3.0], 200)})
@@ -222,3 +223,10 @@ def test_splitting_grows_each_rows_mixture_to_the_size_asked_for():
     assert grown["component"].cells[1, order] == pytest.approx([0.3, 0.7], abs=0.03)
     assert grown["x"].mean[order, 1, 0] == pytest.approx([-4, 4], abs=0.15)
     assert split_mixture(grown)["component"].cells.astype(bool).sum(axis=1).tolist() == [2, 4]
+
+
+def test_the_default_floor_leaves_narrow_states_that_lie_far_apart_their_variances():
+    noise = np.random.default_rng(0).normal(size=(2, 200))
+    data = Dataset.from_arrays({"x": (noise + np.array([[0], [10_000]])).ravel()})
+    fitted = fit(Structure({"state": ["state[-1]"], "x": ["state"]}), data, states={"state": 2})
+    assert sorted(fitted["x"].variance.ravel()) == pytest.approx(sorted(noise.var(axis=1)))

@@ -44,7 +44,7 @@ def fit(
     ] = None,
     variance_floor: Annotated[
         float, Option(min=0, help="The least variance, as a share of the data's.")
-    ] = 1e-6,
+    ] = 1e-9,
     viterbi: Annotated[bool, Option("--viterbi", help="Train on the best path alone.")] = False,
     beam: Beam = None,
     snapshot: Annotated[

@@ -22,7 +22,7 @@ class Prior:
 
     ess: float = 0.0
     """Imaginary cases, spread evenly over a table's cells. Zero gives maximum likelihood."""
-    variance_floor: float = 1e-6
+    variance_floor: float = 1e-9
     """The least variance, as a share of the data's own."""
     shrinkage: float = 0.0
     """Imaginary cases that draw each variance towards the pooled one."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
+from dbnkit.runtime.errors import DbnkitError
 from dbnkit.structure.node import Node
 
 Neighbours = dict[Node, set[Node]]
@@ -10,18 +11,36 @@ Cost = Callable[[Node, Neighbours, Mapping[str, int]], tuple[int, int]]
 
 # An order whose tables have fewer cells than this is not worth improving.
 GOOD_ENOUGH = 20_000
+# Summing some variables before the others are maximised may add this many cells, or this factor.
+MOST_EXTRA_CELLS = 2**22
+MOST_GROWTH = 10
 
 
 def elimination_order(
     scopes: Sequence[Sequence[Node]], nodes: Set[Node], early: Set[str], sizes: Mapping[str, int]
 ) -> list[Node]:
-    """An order for `nodes`, with those named in `early` first: the best of a few greedy ones."""
+    """An order for `nodes`, with those named in `early` first."""
+    cells, order = _best(scopes, nodes, early, sizes)
+    costly = early and cells > MOST_EXTRA_CELLS
+    if costly and cells > MOST_GROWTH * _best(scopes, nodes, set(), sizes)[0]:
+        raise DbnkitError(
+            f"Summing the other variables out of the best path needs tables of {cells:,} cells; "
+            f"the limit is {MOST_EXTRA_CELLS:,}. Name fewer variables; or maximise over all, by "
+            "naming none or with `summed=()`."
+        )
+    return order
+
+
+def _best(
+    scopes: Sequence[Sequence[Node]], nodes: Set[Node], early: Set[str], sizes: Mapping[str, int]
+) -> tuple[int, list[Node]]:
+    """The best of a few greedy orders, after the cells of its tables."""
     attempts = []
     for cost in (_fill, _weighted_fill, _weight):
         attempts.append(_greedy(scopes, nodes, early, sizes, cost))
         if attempts[-1][0] < GOOD_ENOUGH:
             break
-    return min(attempts)[1]
+    return min(attempts)
 
 
 def _greedy(

@@ -201,7 +201,11 @@ class Engine:
             yield Part(network, group, request, self._context_of, pruned=pruned)
 
     def _answer(self, network: Network, settings: Settings, goal: Goal, workers: Workers) -> Answer:
-        log_probs, found, _ = self._run(self._joined(network), settings, goal, workers)
+        joined = self._joined(network)
+        log_probs, found, _ = self._run(joined, settings, goal, workers)
+        for name in found if settings.closes_each_step else ():
+            if joined[name].static and not joined.variables[name].discrete:
+                found[name] = _lasting_means(joined, self.data, name, found[name])
         for block in self._blocks:
             found |= block.values(network, found)
         data, values = self.data, {}
@@ -323,6 +327,19 @@ def _collect(outcome: _Outcome, part: Part, result: Result, steps: slice, total:
         if name not in outcome.values:
             outcome.values[name] = np.empty((total, *array.shape[1:]), dtype=array.dtype)
         outcome.values[name][steps] = array
+
+
+def _lasting_means(network: Network, data: Dataset, name: str, means: Floats) -> Floats:
+    """A static variable's filtered means, which the passes find at first steps only.
+
+    They last unless a discrete parent is unknown, as later steps may then change them.
+    """
+    lasting = np.repeat(means[data.offsets[:-1]], data.lengths, axis=0)
+    for node in network[name].parents:
+        if network.variables[node.name].discrete:
+            unknown = data.aligned(node) == MISSING if node.name in data.columns else True
+            lasting[unknown & (data.positions > 0)] = np.nan
+    return lasting
 
 
 def _with_known(found: Array | None, known: Array | None, states: int, goal: Goal) -> Array:

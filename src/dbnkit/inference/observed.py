@@ -69,22 +69,31 @@ class Coverage:
     def check_continuous_parents(self) -> None:
         """Refuse a value whose continuous parent is missing, as no exact answer follows."""
         variables = self.network.variables
-        for name in self.incomplete:
-            for distribution, first, stop in self.network[name].stages():
-                nodes = continuous(distribution.parents, variables)
-                for node in (node for node in nodes if self.has_gaps(node.name)):
-                    cases = Cases(self.data, name, (node,), first, stop)
-                    lost = np.isnan(cases.parents[0]).any(axis=1)
-                    lost &= ~np.isnan(cases.values).all(axis=1)
-                    if lost.any():
-                        entries = np.arange(len(self.data.columns[name]))[cases.where][lost]
-                        where = place_of(self.data, entries[0], static=variables[name].static)
-                        raise DbnkitError(
-                            f"In {where}, '{name}' has a value but its continuous parent '{node}' "
-                            f"has none ({counted(len(entries), 'such row')} in all), and exact "
-                            f"inference cannot sum this parent out. Fill in '{node.name}', split "
-                            "the sequence at its gaps, or use a network without that arc."
-                        )
+        families = [
+            Cases(self.data, name, (node,), first, stop)
+            for name in self.incomplete
+            for distribution, first, stop in self.network[name].stages()
+            for node in continuous(distribution.parents, variables)
+            if self.has_gaps(node.name)
+        ]
+
+        def within_step(cases: Cases) -> bool:
+            [node] = cases.nodes
+            return not node.lag and variables[node.name].static == variables[cases.child].static
+
+        # A gap that other steps read comes first: it is why those within a step were not joined.
+        for cases in sorted(families, key=within_step):
+            lost = np.isnan(cases.parents[0]).any(axis=1) & ~np.isnan(cases.values).all(axis=1)
+            if lost.any():
+                name, [node] = cases.child, cases.nodes
+                entries = np.arange(len(self.data.columns[name]))[cases.where][lost]
+                raise DbnkitError(
+                    f"In {place_of(self.data, entries[0], static=variables[name].static)}, "
+                    f"'{name}' has a value but its continuous parent '{node}' has none "
+                    f"({counted(len(entries), 'such row')} in all), and exact inference cannot "
+                    f"sum this parent out. Fill in '{node.name}', split the sequence at its gaps, "
+                    "or use a network without that arc."
+                )
 
     def _is_sparsely_labelled(self, name: str) -> bool:
         column, variable = self.given.columns.get(name), self.network.variables[name]

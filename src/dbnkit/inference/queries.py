@@ -171,6 +171,11 @@ def forecast(
         raise DbnkitError(f"Cannot forecast {steps!r} steps. Give a modest whole number, from 1.")
     temporal = [name for name, each in network.variables.items() if not each.static]
     wanted = temporal if variables is None else checked_names(network, variables)
+    if inputs := [name for name in temporal if isinstance(network[name], Input)]:
+        raise DbnkitError(
+            f"A forecast needs the future of the input {listing(inputs)}. Add steps that hold it, "
+            "with their other cells empty, and use `filter`."
+        )
     longer = extended(network, dataset, steps)
     future = (longer.offsets[1:, None] - np.arange(steps, 0, -1)).ravel()
     vectors = [name for name, each in network.variables.items() if not each.discrete]
@@ -192,6 +197,8 @@ def complete(
     workers: Workers = None,
 ) -> Dataset:
     """The data with its hidden and missing discrete cells drawn jointly from their posterior."""
+    if seed < 0:
+        raise DbnkitError(f"The seed must be zero or more, not {seed}.")
     dataset = conformed(network, data)
     discrete = [name for name, each in network.variables.items() if each.discrete]
     engine = Engine(network, dataset, variables=discrete, beam=beam)
@@ -217,8 +224,9 @@ def _checked(network: Network, engine: Engine, answer: Answer, beam: float | Non
     vectors = (name for name in answer.values if not network.variables[name].discrete)
     if vague := [name for name in vectors if np.isnan(answer.values[name]).any()]:
         warnings.warn(
-            f"Some means of {listing(vague)} are NaN: where a continuous parent is itself "
-            "unknown, or the sequence impossible, there is no exact answer.",
+            f"Some means of {listing(vague)} are NaN. There is no exact answer where a "
+            "continuous parent is itself unknown or the sequence impossible, nor in filtering a "
+            "static variable with an unknown parent: smooth that one instead.",
             DbnkitWarning,
             stacklevel=3,
         )
@@ -232,10 +240,12 @@ def _name_impossible(data: Dataset, logs: Floats, beam: float | None) -> None:
     by_sequence = logs if len(logs) == data.sequence_count else logs[data.offsets[1:] - 1]
     dead = np.flatnonzero(np.isneginf(by_sequence)).tolist()
     unit = "row" if data.layout.shape == "rows" else "sequence"
+    counting = ", counting from 0" if data.sequence_names is None else ""
     advice = "" if beam is None else " They may only have fallen out of the beam: widen it."
     warnings.warn(
         f"The network cannot produce {len(dead):,} of the {unit}s of {data.source} "
-        f"({listing(map(data.sequence_name, dead))}), which score minus infinity.{advice}",
+        f"({listing(map(data.sequence_name, dead))}{counting}), which score minus "
+        f"infinity.{advice}",
         DbnkitWarning,
         stacklevel=3,
     )

@@ -58,6 +58,7 @@ class StreamingFilter:
         self._states = [NO_STATE] * len(self._parts)
         self._past: deque[dict[str, Any]] = deque(maxlen=self._network.structure.lags + 1)
         self._statics: dict[str, Any] = {}
+        self._static_means: dict[str, Floats] = {}
 
     def update(
         self, values: Mapping[str, Any], *, soft: Mapping[str, ArrayLike] | None = None
@@ -68,7 +69,7 @@ class StreamingFilter:
         """
         step = self._read(values)
         evidence = {name: self._likelihoods(name, each) for name, each in (soft or {}).items()}
-        seen = self._seen | {name for name in self._discrete if step.get(name, MISSING) != MISSING}
+        seen = self._seen | {name for name in self._discrete if name in step}
         grown = any(part.graph.size > 8 * self._size + MOST_NEW_ARCS for part, _ in self._parts)
         if not self._parts or grown or seen != self._seen or not self._soft >= evidence.keys():
             self._compile(seen, self._soft | evidence.keys())
@@ -77,17 +78,20 @@ class StreamingFilter:
             passes.read(self._batch(part, step, evidence))
             nodes, weights = passes.run(0, 1, state)
             [shift], [mass] = passes.result.findings[:2]
+            if not shift + mass > -math.inf:
+                raise DbnkitError(
+                    f"The network cannot produce step {self.steps + 1} after those before it. "
+                    "Leave out the value that is wrong, or call `reset`."
+                )
             states.append(State(nodes, weights - mass))
             log_prob += shift + mass
             found |= {name: rows[0] for name, rows in part.values(passes.result).items()}
-        if log_prob == -math.inf:
-            raise DbnkitError(
-                f"The network cannot produce step {self.steps + 1} after those before it. "
-                "Leave out the value that is wrong, or call `reset`."
-            )
         self._size = self._size or max((part.graph.size for part, _ in self._parts), default=0)
         if not self.steps:
             self._statics = {name: step[name] for name in step if self._network[name].static}
+            self._static_means = self._lasting(found)
+        else:
+            found |= self._static_means
         self._states, self.steps = states, self.steps + 1
         self.log_likelihood += float(log_prob)
         self._past.appendleft(step)
@@ -95,11 +99,20 @@ class StreamingFilter:
             found[name] = np.where(np.isnan(step[name]), found.get(name, np.nan), step[name])
         return {name: found[name] for name in self._wanted}
 
+    def _lasting(self, found: Mapping[str, Floats]) -> dict[str, Floats]:
+        """The first step's means of static variables; NaN where later steps may change them."""
+        means = {}
+        for name in found.keys() - self._codes.keys():
+            if (distribution := self._network[name]).static:
+                labels = {node.name for node in distribution.parents} & self._codes.keys()
+                means[name] = found[name] * (1 if labels <= self._statics.keys() else np.nan)
+        return means
+
     def _read(self, values: Mapping[str, Any]) -> dict[str, Any]:
         step = dict(self._statics)
         for name, value in values.items():
             variable = self._network.variable(name)
-            if value is None:
+            if _is_blank(value):
                 continue
             step[name] = self._code(name, value) if variable.discrete else _vector(variable, value)
             if (
@@ -109,13 +122,11 @@ class StreamingFilter:
             ):
                 raise DbnkitError(f"'{name}' is static. Give its one value with the first step.")
         for name, distribution in self._network.distributions.items():
-            if isinstance(distribution, Input) and name not in step:
+            if isinstance(distribution, Input) and np.isnan(step.get(name, np.nan)).any():
                 raise DbnkitError(f"'{name}' is an input. Give its value at every step.")
         return step
 
     def _code(self, name: str, label: Any) -> int:
-        if label != label:
-            return MISSING
         if isinstance(label, float) and label.is_integer() and str(label) not in self._codes[name]:
             label = int(label)  # pandas makes floats of a column of whole numbers with a gap.
         if str(label) not in self._codes[name]:
@@ -195,6 +206,11 @@ class StreamingFilter:
             {node: vector(node) for node in part.vectors},
             {name: soft.get(name, np.ones(len(self._codes[name])))[None] for name in self._soft},
         )
+
+
+def _is_blank(value: Any) -> bool:
+    """Whether it is None, NaN or pandas's NA, whose comparisons have no truth value."""
+    return value is None or (not hasattr(value, "__len__") and str(value == value) != "True")
 
 
 def _vector(variable: Variable, value: Any) -> Floats:

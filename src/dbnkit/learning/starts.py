@@ -8,8 +8,10 @@ import numpy as np
 
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.shards import Data, Shards, gathered, parts_of
-from dbnkit.data.variable import MISSING
+from dbnkit.data.variable import MISSING, code_type
 from dbnkit.distributions.base import Tabular
+from dbnkit.distributions.gaussian import Gaussian
+from dbnkit.distributions.input import Input
 from dbnkit.distributions.table import Table
 from dbnkit.inference.engine import Engine
 from dbnkit.inference.evidence import continuous
@@ -58,8 +60,10 @@ def best_start(network: Network, task: Task, blank: frozenset[Place]) -> Network
 
 
 def _guesses(network: Network, task: Task, places: frozenset[Place], count: int) -> list[Network]:
-    rng, drawn = np.random.default_rng(task.schedule.seed), _drawn(network, task)
-    known = gathered(task.data)
+    rng, known = np.random.default_rng(task.schedule.seed), gathered(task.data)
+    # Drawing from the posterior would compile kernels that plain models never need again.
+    plain = _allows_anything(network, places) and not known.soft
+    drawn = _scattered(network, known, rng) if plain else _drawn(network, task)
     hidden = [name for name in network if _mostly_unknown(network, known, name)]
     guesses = [guess(network, drawn, known, hidden, turn, rng) for turn in range(count)]
     if count > REGROUPINGS and (chains := sibling_chains(network, known)):
@@ -79,10 +83,39 @@ def _winner(task: Task, starts: list[Network], advance: Advance = lambda amount:
     return starts[0]
 
 
+def _allows_anything(network: Network, places: frozenset[Place]) -> bool:
+    """Whether no zero, and no parameter outside `places`, says what the hidden values may be."""
+    return not network.final and all(
+        isinstance(each, Input)
+        or (
+            Place(name, index, 0) in places
+            and (isinstance(each, Gaussian) or (isinstance(each, Table) and each.cells.all()))
+        )
+        for name in network
+        for index, (each, _, _) in enumerate(network[name].stages())
+    )
+
+
+def _scattered(network: Network, data: Dataset, rng: np.random.Generator) -> Dataset:
+    """The data with its unknown labels drawn evenly."""
+    for name, variable in network.variables.items():
+        if variable.discrete:
+            count = data.sequence_count if variable.static else data.step_count
+            codes = rng.integers(variable.size, size=count, dtype=code_type(variable.size))
+            given = data.columns.get(name, codes)
+            data = data.with_column(variable, np.where(given == MISSING, codes, given))
+    return _with_parents_filled(network, data)
+
+
 def _drawn(network: Network, task: Task) -> Dataset:
-    """The data with its labels drawn, and with means in the gaps of continuous parents."""
-    beam = task.schedule.beam
-    drawn = complete(network, task.data, seed=task.schedule.seed, beam=beam, workers=1)
+    """The data with its unknown labels drawn from their posterior."""
+    seed, beam = task.schedule.seed, task.schedule.beam
+    drawn = complete(network, task.data, seed=seed, beam=beam, workers=1)
+    return _with_parents_filled(network, drawn)
+
+
+def _with_parents_filled(network: Network, drawn: Dataset) -> Dataset:
+    """The data with means in the gaps of its continuous parents."""
     nodes = [node for parents in network.structure.parents.values() for node in parents]
     if names := [node.name for node in continuous(nodes, network.variables)]:
         means = Engine(network, drawn, variables=names).smooth(network, workers=1).values
