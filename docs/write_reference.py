@@ -84,7 +84,7 @@ def python_sections():
 
 
 def described(name, value):
-    return f"```py\n{call(name, value)}\n```\n\n{inspect.getdoc(value)}\n"
+    return f"```text\n{call(name, value)}\n```\n\n{inspect.getdoc(value)}\n"
 
 
 SHOWN_METHODS = {
