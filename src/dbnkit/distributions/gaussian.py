@@ -107,7 +107,7 @@ class Gaussian(Distribution):
             return 0
         rows, dimensions = self.row_means.shape
         spread = dimensions * (dimensions + 1) // 2 if self.full else dimensions
-        return rows * (dimensions * (1 + self._input_count) + spread)
+        return int(rows * (dimensions * (1 + self._input_count) + spread))
 
     @property
     def statistics_size(self) -> int:
@@ -224,7 +224,7 @@ class Gaussian(Distribution):
             values = np.ascontiguousarray(values)
             normal.add_moments(total, self.row_means, values, cases, rows, weights)
             return
-        present = ~np.isnan(values).all(axis=1)[cases]
+        present = ~np.asarray(np.isnan(values).all(axis=1))[cases]
         cases, rows, weights = cases[present], rows[present], weights[present]
         size = self.shape[-1]
         for row, members in normal.groups(rows):
@@ -255,7 +255,7 @@ class Gaussian(Distribution):
         else:
             variance = np.diagonal(covariance, axis1=-2, axis2=-1).reshape(old.shape)
             variance = np.maximum(variance, np.minimum(floor, old))
-        used = fit.count > normal.NO_CASES
+        used = fit.cases > normal.NO_CASES
         variance = np.where(used[..., None] if self.full else used, variance, old)
         return attrs.evolve(
             self,

@@ -20,7 +20,7 @@ LEAST_FLOOR = 1e-14
 class Regression(NamedTuple):
     """Least-squares fits of residuals to inputs, for each row and each block of dimensions."""
 
-    count: Floats
+    cases: Floats
     intercept: Floats
     slopes: Floats
     covariance: Floats
@@ -118,7 +118,7 @@ def regress(grams: Floats, inputs: int) -> Regression:
 
 def shrunk(fit: Regression, prior: Prior) -> Floats:
     """The covariances, drawn towards the one that pools all rows."""
-    count = np.maximum(fit.count, NO_CASES)[..., None, None]
+    count = np.maximum(fit.cases, NO_CASES)[..., None, None]
     pooled = (count * fit.covariance).sum(axis=0) / count.sum(axis=0)
     return np.asarray(
         fit.covariance + prior.shrinkage / (count + prior.shrinkage) * (pooled - fit.covariance)
