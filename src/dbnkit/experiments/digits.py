@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from dbnkit.experiments.frame import Claim, Plot, Results, Setup
 from dbnkit.language.word_error import word_edits
-from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.errors import DbnkitError, counted
 from dbnkit.runtime.progress import stage, tell
 from dbnkit.speech.corpus import Corpus, Utterance
 from dbnkit.speech.defaults import NETWORK
@@ -49,10 +49,11 @@ def run(setup: Setup) -> Results:
     return Results(
         title="Spoken digits, with and without articulators",
         method=(
-            f"Word error in percent on {summary['words'][0]:,} words. Each of {len(folds)} folds "
-            f"of {'speakers' if by_speaker else 'recordings'} is decoded by networks trained on "
-            "the rest, from a flat start. The 95% intervals resample utterances. The paper's own "
-            "recordings are not public, and its articulator network is reconstructed from its text."
+            f"Word error in percent on {summary['words'][0]:,} words, in "
+            f"{counted(len(folds), 'fold')} of {'speakers' if by_speaker else 'recordings'}. Each "
+            "is decoded by networks trained on the rest, from a flat start. The 95% intervals "
+            "resample utterances. The paper does not name its recordings, and its articulator "
+            "network is reconstructed from its text."
         ),
         summary=summary,
         claims=list(_claims(rows, summary)),
