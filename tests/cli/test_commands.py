@@ -112,6 +112,30 @@ def test_bad_input_gets_one_message_and_spares_the_output(run, words, cause):
     assert Path("out.dbn").read_text() == "earlier"
 
 
+@pytest.mark.parametrize("command", ["evaluate", "infer"])
+def test_an_output_never_replaces_the_data(run, door, command):
+    heard = Path("heard.csv").read_text()
+    result = run(command, *door, "-o", Path("heard.csv").absolute())
+    assert (result.exit_code, Path("heard.csv").read_text()) == (2, heard)
+    assert "is an input" in result.stderr
+
+
+def test_labels_survive_fitting_saving_and_asking_and_never_become_formulas(run):
+    Path("doors.csv").write_text("id,@door,wind\n" + "-a,=1+1,+x\n-a,shut,calm\n" * 3)
+    dbnkit.save(dbnkit.Structure({"wind": [], "@door": ["wind"]}), "doors.dbn")
+    facts(run("fit", "doors.dbn", "doors.csv", "--sequence", "id", "-o", "doors.dbn", "--json"))
+    for words, expected in [
+        (["sample", "doors.dbn", "-n", 9, "--length", 2], {"@door", "=1+1", "+x"}),
+        (["evaluate", "doors.dbn", "doors.csv"], {"-a"}),
+        (["infer", "doors.dbn", "doors.csv", "--ignore", "@door"], {"@door==1+1", "=1+1", "-a"}),
+    ]:
+        facts(run(*words, "-o", "out.csv", "--json"))
+        cells = set(Path("out.csv").read_text().replace("\n", ",").split(","))
+        assert {f"'{cell}" for cell in expected} <= cells
+        assert not expected & cells
+    assert dbnkit.read("out.csv").variables["@door"].states == ("=1+1", "shut")
+
+
 def test_the_examples_are_installed_and_never_overwrite(run):
     facts(run("examples", "--json"))
     assert facts(run("show", "examples/cycle/machine.toml", "--json"))["arcs"]

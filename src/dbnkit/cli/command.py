@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -30,6 +31,7 @@ def _as_command(function: Callable[..., Outcome]) -> Callable[..., None]:
             options = {name: arguments.pop(name) for name in TABLE_OPTIONS}
             arguments["table"] = {name: v for name, v in options.items() if v not in (None, [])}
         try:
+            _spare_inputs(arguments)
             with reporting(), _on_cluster(scheduler, arguments) as completed:
                 outcome = function(**completed)
         except (DbnkitError, OSError, MemoryError) as error:
@@ -45,6 +47,17 @@ def _as_command(function: Callable[..., Outcome]) -> Callable[..., None]:
     command.__signature__ = signature  # type: ignore[attr-defined]
     command.__annotations__ = {name: p.annotation for name, p in signature.parameters.items()}
     return command
+
+
+def _spare_inputs(arguments: dict[str, Any]) -> None:
+    """A new model may replace the one that it came from, but nothing may replace the data."""
+    output = arguments.get("output")
+    if output is None or not output.is_file():
+        return
+    for name, value in arguments.items():
+        is_input = isinstance(value, Path) and name not in ("output", "model", "snapshot")
+        if is_input and value.exists() and value.samefile(output):
+            raise DbnkitError(f"{output} is an input, and would be lost. Name another output.")
 
 
 @contextmanager

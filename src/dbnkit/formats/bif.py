@@ -205,7 +205,7 @@ def _spelled(label: Label) -> str:
     text = str(label)
     if re.search(r'["\n\r\0]', text):
         raise DbnkitError(
-            f"BIF cannot hold a quote or a line break, as in {text!r}. "
+            f"BIF cannot hold a quote, a line break or a NUL, as in {text!r}. "
             "Rename it, or save the network as .xmlbif or .dbn."
         )
     return text if re.fullmatch(_WORD, text) else f'"{text}"'

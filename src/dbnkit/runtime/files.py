@@ -28,6 +28,10 @@ def writable_file(path: PathLike) -> Path:
         raise DbnkitError(f"Cannot write {path}: it is not an ordinary file. Name a file.")
     if not path.parent.is_dir():
         raise DbnkitError(f"Cannot write {path}: there is no folder {path.parent}. Create it.")
+    if not os.access(path.resolve().parent, os.W_OK):
+        raise DbnkitError(f"Cannot write {path}: its folder is read-only. Name another place.")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise DbnkitError(f"Cannot write {path}: it is read-only. Name another file.")
     return path
 
 
@@ -35,7 +39,8 @@ def writable_file(path: PathLike) -> Path:
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a draft to write; it takes the place of `path` only once it is whole and on disk."""
     target = writable_file(path).resolve()
-    draft = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+    # The name's end keeps the extension, and leaves room within the longest name allowed.
+    draft = target.with_name(f".{secrets.token_hex(4)}.{target.name[-40:]}")
     try:
         draft.touch()
         if target.exists():
