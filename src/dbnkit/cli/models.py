@@ -21,9 +21,10 @@ def show(
 
     The output's name ends in .svg or .png for a picture, or in .html for a report.
     """
+    from dbnkit.report.subject import network_of
+
     loaded = dbnkit.load(model)
-    network = getattr(loaded, "network", loaded)  # A recogniser is shown by its network.
-    text = dbnkit.show(network, output, hidden=hidden or None)
+    network, text = network_of(loaded), dbnkit.show(loaded, output, hidden=hidden or None)
     facts = {"arcs": network.arcs, "variables": list(network), "static": network.structure.static}
     return Outcome(facts, f"Wrote {output}." if output else text)
 

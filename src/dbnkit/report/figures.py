@@ -1,6 +1,7 @@
 """The look that all figures share, and their export."""
 
 import io
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,7 +36,8 @@ def house_style() -> Iterator[None]:
 def svg_text(figure: Figure) -> str:
     """The figure as an `<svg>` element."""
     stream = io.StringIO()
-    with house_style():
+    with house_style(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The viewer's fonts draw the text.
         figure.savefig(
             stream, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )

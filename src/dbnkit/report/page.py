@@ -1,6 +1,6 @@
 """The report: one HTML page that needs nothing else."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -22,7 +22,7 @@ from dbnkit.runtime.files import PathLike, replacing
 from dbnkit.structure.history import HeldOutRecord
 
 
-def write_page(network: Network, path: PathLike, hidden: Sequence[str] | None = None) -> None:
+def write_page(network: Network, path: PathLike, hidden: Collection[str]) -> None:
     influences = table_influences(network)
     cards = {f"variable-{n}": variable_details(network, name) for n, name in enumerate(network)}
     for number, arc in enumerate(network.arcs):

@@ -9,35 +9,33 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, PathPatch
 from matplotlib.path import Path
 
-from dbnkit.data.variable import WORD
-from dbnkit.distributions.input import Input
 from dbnkit.distributions.sparse import Deterministic
-from dbnkit.network.network import Network
 from dbnkit.report.figures import ACCENT, BACKDROP, FAINT, INK, SHADE, house_style, svg_text
 from dbnkit.report.layers import layer_scene
 from dbnkit.report.scene import FONT_SIZE, NODE_HEIGHT, Box, Curve, Panel, Scene, node_label
 from dbnkit.report.slices import slice_scene
 from dbnkit.report.strength import arc_strengths
+from dbnkit.report.subject import Model, hidden_in, network_of
 
 MARGIN = 26.0
 LEGEND_WIDTH = 400.0
 POINTS_PER_INCH = 72
 
 
-def picture(network: Network, hidden: Collection[str] | None = None) -> str:
+def picture(model: Model, hidden: Collection[str] | None = None) -> str:
     """The network as SVG text. See `draw`."""
-    return svg_text(draw(network, hidden))
+    return svg_text(draw(model, hidden))
 
 
-def draw(network: Network, hidden: Collection[str] | None = None) -> Figure:
+def draw(model: Model, hidden: Collection[str] | None = None) -> Figure:
     """A matplotlib figure of the network: slices side by side, arcs as wide as they are strong.
 
     All but the `hidden` variables are shaded. By default those are the ones that the training data
     lacked or, in a hand-written dynamic network, the temporal ones that have children.
     """
+    network, unshaded = network_of(model), hidden_in(model, hidden)
     structure = network.structure
     scene = slice_scene(structure) if structure.lags or structure.static else layer_scene(structure)
-    unshaded = _hidden(network) if hidden is None else {network.variable(n).name for n in hidden}
     strengths = arc_strengths(network)
     variable_number = {name: number for number, name in enumerate(network)}
     arc_number = {arc: number for number, arc in enumerate(network.arcs)}
@@ -63,22 +61,6 @@ def draw(network: Network, hidden: Collection[str] | None = None) -> Figure:
         left, bottom = axes.get_xlim()[0], axes.get_ylim()[0]
         axes.text(left + MARGIN, bottom - 10, legend, size=7.5, color=FAINT)
     return figure
-
-
-def _hidden(network: Network) -> set[str]:
-    if network.history.fit:
-        return set(network.history.fit.hidden)
-    if network.history.search or WORD in network or not network.structure.lags:
-        return set()
-    return {
-        node.name
-        for child, parents in network.structure.parents.items()
-        for node in parents
-        if node.name != child
-        and network.variable(node.name).discrete
-        and not isinstance(network[node.name], Input)
-        and not network.variable(node.name).static
-    }
 
 
 def _canvas(scene: Scene) -> tuple[Figure, Axes]:

@@ -30,6 +30,11 @@ def plot_posteriors(
     shown = {n: p for n, p in posteriors.items() if not network.variable(n).static}
     if not shown:
         raise DbnkitError("There is nothing to plot: name a variable that changes over time.")
+    for name, values in shown.items():
+        if values.ndim != 2:
+            raise DbnkitError(f"'{name}' has a path, not probabilities. Plot what `smooth` gives.")
+        if not len(values[steps]):
+            raise DbnkitError(f"`steps` selects none of the {len(values):,} steps. Widen it.")
     heights = [0.6 + 0.2 * min(values.shape[1], MOST_STATES) for values in shown.values()]
     with house_style():
         figure = Figure(figsize=(9, sum(heights) + 0.5), layout="constrained")

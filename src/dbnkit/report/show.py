@@ -1,18 +1,17 @@
 """Showing a network: in words, as a picture, or as a page."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from dbnkit.formats.models import as_network
 from dbnkit.network.network import Network
+from dbnkit.report.subject import Model, hidden_in, network_of
 from dbnkit.report.summary import summary
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike, writable_file
-from dbnkit.structure.structure import Structure
 
 
 def show(
-    network: Network | Structure,
+    model: Model,
     path: PathLike | None = None,
     *,
     hidden: Sequence[str] | None = None,
@@ -21,13 +20,13 @@ def show(
 
     `hidden` names the variables to leave unshaded; see `draw`.
     """
-    network = as_network(network)
+    network = network_of(model)
     if path is not None:
-        _write(network, writable_file(path), hidden)
+        _write(network, writable_file(path), hidden_in(model, hidden))
     return summary(network)
 
 
-def _write(network: Network, path: Path, hidden: Sequence[str] | None) -> None:
+def _write(network: Network, path: Path, hidden: Collection[str]) -> None:
     suffix = path.suffix.lower()
     if suffix == ".html":
         from dbnkit.report.page import write_page
