@@ -65,6 +65,8 @@ def test_na_among_decimals_is_missing(saved):
         (["1.5", "2", "#DIV/0!", "0.25"], "row 3 holds '#DIV/0!'"),
         (["1.5", "inf"], "row 2 holds 'inf'"),
         (["1,234", "12"], "'1,234' .* decimals or thousands"),
+        ([f"{n}.5%" for n in range(30)] * 20, "amounts such as '0.5%'"),
+        ([f"${n},000.50" for n in range(1, 30)] * 20, "amounts such as"),
     ],
 )
 def test_doubtful_numbers_are_refused(cells, message):
@@ -78,6 +80,7 @@ def test_doubtful_numbers_are_refused(cells, message):
         (range(400), "400 different labels"),
         ([*range(40)] * 2, "40 different whole"),
         (["1", "NA"], "'NA'"),
+        (["0.5", "1.5", "#DIV/0!"], "'#DIV/0!'"),
         (["Yes", "yes"], "in case"),
     ],
 )

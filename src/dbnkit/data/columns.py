@@ -19,6 +19,8 @@ Column = tuple[Variable, Array]
 
 _PART = re.compile(r"(.+)\.(0|[1-9][0-9]{0,5})", re.DOTALL)
 _DECIMAL = re.compile(r"[.,][0-9]|[0-9][eE]-[0-9]")
+_WITH_SIGN = r"^-?[$€£¥]\s?-?\d[\d.,]*$|^[+-]?\d[\d.,]*\s?[%€]$"
+_LIKELY_GAPS = {"NA", "#DIV/0!", "#N/A", "#NAME?", "#NUM!", "#REF!", "#VALUE!"}
 # This many different decimals are measurements, not categories.
 _MANY_NUMBERS = 20
 
@@ -89,6 +91,7 @@ def detected_column(cells: pl.Series, source: str, *, wordlike: bool = False) ->
         variable, codes = discrete_column(cells, source)
         if not _are_decimals(cells.name, variable.labels, source):
             if not wordlike:
+                _refuse_amounts(cells.name, variable.labels, source)
                 _warn_of_doubtful_labels(cells.name, variable.labels, cells.count())
             return variable, codes
     return continuous_column(cells.name, [cells], source)
@@ -161,6 +164,19 @@ def _numbers(cells: pl.Series, source: str) -> Floats:
     return numbers.to_numpy()
 
 
+def _refuse_amounts(name: str, labels: Sequence[Label], source: str) -> None:
+    """Prices and percentages that a spreadsheet has formatted would pass for categories."""
+    if len(labels) <= _MANY_NUMBERS:
+        return
+    texts = pl.Series(list(map(str, labels[:1000])))
+    amounts = texts.filter(texts.str.contains(_WITH_SIGN))
+    if len(amounts) > max(_MANY_NUMBERS, 0.75 * len(texts)):
+        raise DbnkitError(
+            f"Column '{name}' of {source} holds amounts such as '{amounts[0]}'. Write them as "
+            f"plain numbers, or keep them as labels with --discrete {name}."
+        )
+
+
 def _warn_of_doubtful_labels(name: str, labels: Collection[Label], cell_count: int) -> None:
     if len(labels) > max(100, 0.9 * cell_count):
         doubt = (
@@ -172,8 +188,10 @@ def _warn_of_doubtful_labels(name: str, labels: Collection[Label], cell_count: i
             f"has {len(labels):,} different whole numbers, each taken as a label. If they are "
             f"measurements, say --continuous {name}."
         )
-    elif "NA" in labels:
-        doubt = "holds 'NA', which is taken as a label. Only an empty cell is a missing value."
+    elif gaps := sorted(_LIKELY_GAPS.intersection(labels)):
+        doubt = (
+            f"holds '{gaps[0]}', which is taken as a label. Only an empty cell is a missing value."
+        )
     elif len(labels) > 1 and {"Total", "TOTAL"} & set(labels):
         doubt = "holds the label 'Total'. If that is a row of sums, remove it."
     elif len({str(label).casefold() for label in labels}) < len(labels):
