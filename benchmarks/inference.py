@@ -73,10 +73,12 @@ def two_workers():
     rows = []
     for name, case in many.items():
         one, two = (
-            [timed(work, 3).wall for work in dbnkit_operations(case, workers)] for workers in (1, 2)
+            [timed(work, 5).wall for work in dbnkit_operations(case, workers)] for workers in (1, 2)
         )
         rows.append({"Case": name, **dict(zip(OPERATIONS, np.divide(one, two), strict=True))})
-    return Figures("Two workers", "Elapsed time with one worker, over that with two.", rows)
+    means = {each: geometric_mean(row[each] for row in rows) for each in OPERATIONS}
+    method = "Elapsed time with one worker, over that with two; each is the least of five calls."
+    return Figures("Two workers", method, [*rows, {"Case": "Geometric mean", **means}])
 
 
 def sixteen_chains(rng):
