@@ -1,13 +1,14 @@
 """Finding when each word and phone of a transcript is said."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import attrs
 import numpy as np
 
-from dbnkit.runtime.arrays import Array
+from dbnkit.distributions.base import spans
+from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.progress import stage
 from dbnkit.runtime.workers import Workers, pooled
 from dbnkit.speech.clips import Clip
@@ -28,7 +29,9 @@ from dbnkit.speech.word_graph import ASIDE, PAUSE, PAUSE_LOG_WEIGHT, WordGraph
 WINDOW_FRAMES = 6000
 SETTLED_SHARE = 0.8
 """Of a window that is not the last, the share whose words are kept."""
-BEAMS = (100.0, None)
+BEAMS = (100.0, 1500.0, None)
+STRAY_FRAMES = 100
+"""A path with more unspecified speech may be waiting for a word that was never said."""
 ASIDE_LOG_WEIGHT = -65.0
 """Dear, but well within the beam."""
 DOUBTFUL = 0.3
@@ -47,10 +50,14 @@ class _Said(NamedTuple):
         return self.word is PAUSE or self.word is ASIDE
 
     @property
+    def frames(self) -> int:
+        return self.bounds[-1] - self.bounds[0]
+
+    @property
     def confidence(self) -> float:
         lengths = (b - a for a, b in pairwise(self.bounds))
         total = sum(c * length for c, length in zip(self.confidences, lengths, strict=True))
-        return total / (self.bounds[-1] - self.bounds[0])
+        return total / self.frames
 
 
 @attrs.define
@@ -126,29 +133,51 @@ def _outcomes(
     cepstra = recogniser.front_end.cepstra(usable.clips)
     jobs = list(map(_Job, usable.clips, cepstra, usable.transcripts))
     while waiting := [job for job in jobs if job.frame < job.clip.frames and not job.failure]:
-        for run in manageable(np.array([job.frames for job in waiting]), recogniser.model):
-            batch = [waiting[position] for position in run]
-            for job, path in zip(batch, _paths(recogniser, batch, workers), strict=True):
+        alike = [job for job in waiting if job.is_last == waiting[0].is_last]
+        for run in manageable(np.array([job.frames for job in alike]), recogniser.model):
+            batch = [alike[position] for position in run]
+            for job, path in zip(batch, _widened(recogniser, batch, workers), strict=True):
                 job.take(path) if path else job.fail()
     outcomes = {job.clip.utterance.id: job.failure or _alignment(job) for job in jobs}
     return outcomes | {each.id: each for each in usable.failures}
 
 
-def _paths(recogniser: Recogniser, jobs: Sequence[_Job], workers: Workers) -> list[list[_Said]]:
+def _widened(recogniser: Recogniser, jobs: Sequence[_Job], workers: Workers) -> list[list[_Said]]:
     """The best path through each job's next window; an empty one if there is none."""
+    paths: dict[int, list[_Said]] = {position: [] for position in range(len(jobs))}
+    for beam in BEAMS:
+        if again := [i for i, path in paths.items() if not path or _strays(path)]:
+            found = _paths(recogniser, [jobs[i] for i in again], beam, workers)
+            paths |= {i: path for i, path in zip(again, found, strict=True) if path}
+    return list(paths.values())
+
+
+def _strays(path: Sequence[_Said]) -> bool:
+    aside = sum(each.frames for each in path if each.word is ASIDE)
+    unknown = max((each.frames for each in path if not each.word.entry), default=0)
+    return aside > STRAY_FRAMES or unknown > 2 * STRAY_FRAMES
+
+
+def _paths(
+    recogniser: Recogniser, jobs: Sequence[_Job], beam: float | None, workers: Workers
+) -> list[list[_Said]]:
+    """The paths within the beam, of windows that are all their clips' last, or none of them."""
     model = recogniser.model
-    graph = WordGraph.of_transcripts([j.offered for j in jobs], [not j.is_last for j in jobs])
+    graph = WordGraph.of_transcripts([job.offered for job in jobs])
     graph = graph.with_filler(PAUSE, PAUSE_LOG_WEIGHT).with_filler(ASIDE, ASIDE_LOG_WEIGHT)
     composition = Composition(graph, model.phones)
     network = composition.network(model)
+    if not jobs[0].is_last:
+        network = attrs.evolve(network, final={})  # The window may end within any word.
     observations = model.observations([job.cepstra[job.frame :][: job.frames] for job in jobs])
     data = evidence(observations, [job.frames for job in jobs])
     data = with_context(data, [job.clip.utterance for job in jobs], recogniser.column_variables)
     codes, found = best_paths(
-        network, model, following(network, data, np.arange(len(jobs))), workers, BEAMS
+        network, model, following(network, data, np.arange(len(jobs))), workers, [beam]
     )
 
-    steps = np.flatnonzero(np.repeat(found, data.lengths))
+    stops = _last_word_ends(composition, codes, data.offsets)
+    steps = spans(data.offsets[:-1][found], stops[found])[1]
     states = np.append(0, 1 + np.flatnonzero(codes[TRANSITION][steps]))
     bounds = states[::STATES_PER_PHONE]
     ends = steps[bounds[1:] - 1]
@@ -171,7 +200,22 @@ def _paths(recogniser: Recogniser, jobs: Sequence[_Job], workers: Workers) -> li
                 confidences[first : last + 1].tolist(),
             )
         )
+    for sequence in np.flatnonzero(found & (stops < data.offsets[1:])):
+        job, stop = jobs[sequence], stops[sequence]
+        word = graph.words[composition.word_of_token[codes["token"][stop]]]
+        span = [job.frame + int(stop - data.offsets[sequence]), job.frame + job.frames]
+        paths[sequence].append(_Said(word, (ANY_SPEECH,), span, [0.0]))
     return paths
+
+
+def _last_word_ends(
+    composition: Composition, codes: Mapping[str, Array], offsets: Integers
+) -> Integers:
+    """For each sequence, the step after its last whole word or filler."""
+    moves = np.flatnonzero(codes[TRANSITION] == 1)
+    rows = composition.rows(codes["token"][moves], codes["position"][moves])
+    ends = np.append(0, moves[np.isin(rows + 1, composition.starts)] + 1)
+    return np.maximum(ends[ends.searchsorted(offsets[1:], "right") - 1], offsets[:-1])
 
 
 def _alignment(job: _Job) -> Alignment:

@@ -43,10 +43,8 @@ class WordGraph:
     back_off: BackOff | None = None
 
     @classmethod
-    def of_transcripts(
-        cls, transcripts: Sequence[Sequence[Word]], open_ended: Sequence[bool] = ()
-    ) -> Self:
-        """A chain for each transcript. One that is `open_ended` may stop after any word."""
+    def of_transcripts(cls, transcripts: Sequence[Sequence[Word]]) -> Self:
+        """A chain for each transcript."""
         lengths = np.array([len(words) for words in transcripts])
         ends = np.cumsum(lengths + 1) - 1
         source = np.delete(np.arange(ends[-1] + 1), ends)
@@ -54,7 +52,7 @@ class WordGraph:
         word = [
             positions.setdefault(each, len(positions)) for words in transcripts for each in words
         ]
-        final = np.where(np.repeat(open_ended or [False] * len(ends), lengths + 1), 0, -np.inf)
+        final = np.full(ends[-1] + 1, -np.inf)
         final[ends] = 0
         arcs = Arcs(source, source + 1, np.array(word, dtype=np.int64), np.zeros(len(source)))
         return cls(list(positions), arcs, ends - lengths, final)
