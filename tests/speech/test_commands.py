@@ -52,6 +52,28 @@ def test_each_clip_has_its_own_outcome_in_decoding(run, saved, clips):
     assert pl.read_csv("out.csv").rows() == [("good", "ma sue"), ("untold", "sham")]
 
 
+@pytest.mark.parametrize("source", ["m.csv", "."])
+def test_the_words_of_an_entry_without_audio_are_deletions(run, saved, clips, source):
+    Path("m.csv").write_text("id,audio,text\na,clips/good.wav,ma sue\nb,,see sham\n")
+    Path("wav.scp").write_text("a clips/good.wav\n")
+    Path("text").write_text("a ma sue\nb see sham\n")
+    facts = json.loads(run("speech", "decode", saved, source, "-o", "out.csv", "--json").stdout)
+    assert (facts["word_error"], facts["deletions"]) == (0.5, 2)
+
+
+@pytest.mark.parametrize("output", ["good.TextGrid", "words.csv"])
+def test_a_files_name_is_not_made_a_folder_of_textgrids(run, saved, clips, output):
+    result = run("speech", "align", saved, clips / "good.wav", "-o", output)
+    assert result.exit_code == 2
+    assert not Path(output).exists()
+
+
+def test_a_misspelled_phone_is_named(run, saved, clips):
+    Path("more.txt").write_text("sea S YI")
+    result = run("speech", "align", saved, clips / "good.wav", "--lexicon=more.txt", "-o", "a.ctm")
+    assert "never heard ('YI')" in " ".join(result.stderr.split())
+
+
 def test_n_best_lists_go_to_rescore(run, saved, folder, unheard):
     Path("homophone.txt").write_text("sea S IY")
     options = "--n-best", 5, "--lexicon", "homophone.txt"

@@ -110,6 +110,17 @@ def test_a_file_that_is_no_audio_is_given_its_cause(tmp_path):
     assert "no file" in heard(tmp_path / "absent.wav")
 
 
+def test_a_wav_that_was_cut_off_is_told_from_one_written_to_a_pipe(tmp_path):
+    path = written(tmp_path / "a.wav")
+    whole, content = heard(path), path.read_bytes()
+    path.write_bytes(content[: 44 + RATE])
+    assert "cut off after 0.5 s" in heard(path)
+    assert len(heard(path, end=0.5)) == 48
+    for claimed in (0x7FFFF000, 0xFFFFFFFF, len(content)):
+        path.write_bytes(content[:40] + claimed.to_bytes(4, "little") + content[44:])
+        np.testing.assert_array_equal(heard(path), whole)
+
+
 @given(st.sampled_from(["wav", "flac"]), st.dictionaries(st.integers(0, 99), st.integers(0, 255)))
 def test_damaged_audio_is_a_clip_or_a_cause(tmp_path_factory, suffix, damage):
     path = written(tmp_path_factory.getbasetemp() / f"damaged.{suffix}", SAMPLES[:4000])

@@ -33,6 +33,11 @@ def test_every_form_gives_the_same_words(text):
     assert spoken(lexicon.find("'em")) == ["AH M"]
 
 
+def test_marks_of_sentences_and_pauses_are_not_spoken():
+    words = parsed("a AH").words("<s> a <SIL> ... <noise> </s>")
+    assert [word.spelling for word in words] == ["a", "<noise>"]
+
+
 def test_probabilities_are_kept():
     assert [p.weight for p in parsed("a 1 AH\na 0.25 EY").entries["a"]] == [1, 0.25]
 

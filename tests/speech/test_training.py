@@ -90,7 +90,7 @@ def test_bad_recordings_are_named_and_the_rest_are_trained_on(train, folder, tmp
         recogniser = train(corpus, network="monophone")
     assert dict(recogniser.failures) == {
         "silent": "It is silent.",
-        "untold": "It has no transcript.",
+        "untold": "It has no transcript. Give it under `text`, or in a .txt file for a folder.",
     }
     assert recogniser.unknown_words == ("zorp",)
 

@@ -40,7 +40,8 @@ def read_kaldi(folder: Path) -> Corpus:
                 recording=recording,
             )
         )
-    return Corpus(utterances, failures)
+    lost = {key: text for key, _ in failures if (text := texts.get(key))}
+    return Corpus(utterances, failures, failed_texts=lost)
 
 
 def _entries(path: Path) -> dict[str, str]:

@@ -37,10 +37,12 @@ def read_manifest(source: TableSource) -> Corpus:
     audio = [cell and cell.replace("\\", "/") for cell in audio]
     short = short_names(Path(cell) for cell in audio if cell)
 
-    utterances, failures = [], []
+    utterances, failures, lost = [], [], {}
     for row, cell in enumerate(audio):
         if cell is None:
             failures.append(Failure(ids[row] or f"row {row + 1}", "It names no audio file."))
+            if text := texts[row]:
+                lost[failures[-1].id] = text
             continue
         file, start, end = short[Path(cell)], starts[row], ends[row]
         whole = start is None and end is None
@@ -57,7 +59,7 @@ def read_manifest(source: TableSource) -> Corpus:
                 recording=recordings[row] or (key if whole else file),
             )
         )
-    return Corpus(utterances, failures)
+    return Corpus(utterances, failures, failed_texts=lost)
 
 
 def read_folder(folder: Path) -> Corpus:

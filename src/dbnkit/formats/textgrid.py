@@ -12,6 +12,7 @@ from dbnkit.speech.results import Alignment
 
 # What would leave the folder, or be refused by some file system.
 _UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|%]')
+_FILE_SUFFIXES = {".textgrid", ".csv", ".tsv", ".json", ".jsonl", ".parquet", ".txt", ".xlsx"}
 
 
 def textgrid_folder(path: PathLike) -> Path:
@@ -19,6 +20,10 @@ def textgrid_folder(path: PathLike) -> Path:
     folder = Path(path)
     if folder.is_file() or not folder.parent.is_dir():
         raise DbnkitError(f"Cannot make the folder {folder}. Name a folder, or a .ctm file.")
+    if folder.suffix.lower() in _FILE_SUFFIXES and not folder.is_dir():
+        raise DbnkitError(
+            f"{folder} names a file. Name a .ctm file, or a folder for each recording's TextGrid."
+        )
     return folder
 
 

@@ -1,5 +1,6 @@
 """Reading audio of any format, rate, depth and channel count, a block at a time."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,6 +17,10 @@ LOWEST_RATE = 4000
 BLOCK_SECONDS = 10
 # Times in manifests are rounded, so an end may lie a little past the audio's.
 OVERSHOOT: Seconds = 0.5
+# libsndfile reads what there is of a WAV file that was cut off, and says so only in its log.
+_MISSING_DATA = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
+# Some programs miscount the header, and those that write to a pipe claim a huge length.
+SLACK_BYTES, UNKNOWN_BYTES = 1024, 10**9
 
 
 @contextmanager
@@ -73,6 +78,13 @@ def _stretch(utterance: Utterance, sound: soundfile.SoundFile) -> tuple[int, int
     if not sound.frames:
         raise DbnkitError(f"{utterance.audio} is empty.")
     duration = sound.frames / sound.samplerate
+    if utterance.end is None and (sizes := _MISSING_DATA.search(sound.extra_info)):
+        claimed, present = map(int, sizes.groups())
+        if present + SLACK_BYTES < claimed < UNKNOWN_BYTES:
+            raise DbnkitError(
+                f"{utterance.audio} is cut off after {duration:g} s. Copy it again, or give "
+                "that time as its end."
+            )
     end = duration if utterance.end is None else utterance.end
     if not 0 <= utterance.start < min(end, duration) or end > duration + OVERSHOOT:
         raise DbnkitError(

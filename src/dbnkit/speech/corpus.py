@@ -50,6 +50,8 @@ class Corpus:
 
     utterances: tuple[Utterance, ...] = attrs.field(converter=_as_tuple)
     failures: tuple[Failure, ...] = attrs.field(default=(), converter=_as_tuple)
+    failed_texts: Mapping[str, str] = attrs.field(factory=dict, kw_only=True)
+    """What is said in those failures that have a transcript."""
 
     def __attrs_post_init__(self) -> None:
         entries: list[Utterance | Failure] = [*self.utterances, *self.failures]

@@ -38,7 +38,7 @@ def decode_corpus(
         for portion in portions(corpus.utterances)
     ]
     found = _searched(search, work, workers)
-    references = _references(corpus.utterances, language, recogniser.lexicon)
+    references = _references(corpus, language, recogniser.lexicon)
     transcriptions, failures = [], list(corpus.failures)
     for utterance in corpus.utterances:
         key = utterance.id
@@ -117,20 +117,20 @@ def _transcription(
 
 
 def _references(
-    utterances: Sequence[Utterance], language: Grammar | LanguageModel, lexicon: Lexicon
+    corpus: Corpus, language: Grammar | LanguageModel, lexicon: Lexicon
 ) -> dict[str, str]:
     """Each text in the decoder's spellings, so that case and punctuation count as no errors."""
     own = {word.spelling for word in language.graph.words}
     spellings = {word.entry: word.spelling for word in language.graph.words}
+    texts = {each.id: each.text for each in corpus.utterances if each.text is not None}
     return {
-        utterance.id: " ".join(
+        key: " ".join(
             word.spelling
             if word.spelling in own
             else spellings.get(word.entry, word.entry or word.spelling)
-            for word in lexicon.words(utterance.text)
+            for word in lexicon.words(text)
         )
-        for utterance in utterances
-        if utterance.text is not None
+        for key, text in {**texts, **corpus.failed_texts}.items()
     }
 
 

@@ -15,6 +15,7 @@ _VARIANT = re.compile(r"(?<=.)\([0-9]+\)$")
 _DECIMAL = re.compile(r"[0-9]*\.[0-9]+(e-?[0-9]+)?|[0-9]+e-[0-9]+", re.IGNORECASE)
 _JOINER = re.compile("[-\u2010-\u2015]+")
 _NOT_WORDS = {"<s>", "</s>", "<eps>", "#0"}
+_PAUSE_MARKS = {"<s>", "</s>", "<sil>"}
 MOST_MARKS = 6
 """How many punctuation marks may be shed from each end of a word."""
 
@@ -50,9 +51,9 @@ class Lexicon:
         return f"<Lexicon of {len(self.entries):,} words{' and English' * self.english}>"
 
     def words(self, text: str) -> list[Word]:
-        """The words of a transcript. Punctuation that stands alone is not spoken."""
+        """The words of a transcript, without the marks that are not spoken."""
         words = map(self.find, text.split())
-        return [word for word in words if word.entry or not all(map(_is_mark, word.spelling))]
+        return [word for word in words if word.entry or not _is_unspoken(word.spelling)]
 
     def find(self, spelling: str) -> Word:
         """The word as spelled; failing that, in any case, and with ever less punctuation."""
@@ -88,6 +89,10 @@ class Lexicon:
 
 def _is_mark(character: str) -> bool:
     return unicodedata.category(character).startswith("P") and character not in "&%#@"
+
+
+def _is_unspoken(spelling: str) -> bool:
+    return spelling.lower() in _PAUSE_MARKS or all(map(_is_mark, spelling))
 
 
 def _folded(word: str) -> str:

@@ -1,5 +1,6 @@
 """A trained recogniser and aligner."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Self
@@ -8,7 +9,7 @@ import attrs
 
 from dbnkit.data.variable import Variable
 from dbnkit.network.network import Network
-from dbnkit.runtime.errors import DbnkitError, listing
+from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, listing
 from dbnkit.speech.acoustic_model import AcousticModel
 from dbnkit.speech.composition import Composition
 from dbnkit.speech.corpus import Failure
@@ -74,6 +75,13 @@ class Recogniser:
             raise DbnkitError(
                 f"The lexicon's phones ({listing(sorted(phones))}) are not the model's "
                 f"({listing(self.model.phones[2:])}). Spell the words in the model's phones."
+            )
+        if unheard := phones - set(self.model.phones):
+            warnings.warn(
+                f"The lexicon has phones that training never heard ({listing(sorted(unheard))}). "
+                "They are taken as unspecified speech; check their spelling.",
+                DbnkitWarning,
+                stacklevel=2,
             )
         entries = {**self.lexicon.entries, **lexicon.entries}
         joined = Lexicon(entries, english=self.lexicon.english or lexicon.english)

@@ -32,7 +32,8 @@ def transcribed(
     for clip in clips:
         key = clip.utterance.id
         if not words[key]:
-            result.failures.append(Failure(key, "It has no transcript."))
+            cause = "It has no transcript. Give it under `text`, or in a .txt file for a folder."
+            result.failures.append(Failure(key, cause))
         elif clip.frames < fewest_frames(words[key]):
             cause = (
                 f"It is too short for its {counted(len(words[key]), 'word')}: it lasts "
