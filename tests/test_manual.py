@@ -8,9 +8,21 @@ from pathlib import Path
 
 import pytest
 
+import dbnkit
+from tests.speech.synthetic import LEXICON, write_corpus
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def write_speech_inputs(folder):
+    """The speech guide takes its reader to have recordings, a lexicon and a language model."""
+    manifest, _ = write_corpus(folder, "train", [0.95, 1.05], utterances=6, seed=0)
+    write_corpus(folder, "test", [1.0], utterances=2, seed=1)
+    (folder / "lexicon.txt").write_text(LEXICON)
+    bigram = dbnkit.Network({"word": dbnkit.Backoff(parents=["word[-1]"])})
+    dbnkit.save(dbnkit.fit(bigram, dbnkit.read(manifest, text="text")), folder / "bigram.arpa")
 
 
 @pytest.mark.parametrize(
@@ -18,6 +30,8 @@ BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 )
 def test_examples_run(page, run, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    if page == ROOT / "docs" / "speech.md":
+        write_speech_inputs(tmp_path)
     names = {}
     for language, block in BLOCK.findall(page.read_text()):
         if language == "python":
