@@ -172,3 +172,9 @@ def test_switchboard_has_its_published_counts(real_data):
     assert (train.variables["word"].size, train.groups[-1] + 1) == (11_661 + 2, 923)
     test = conform(folder / "test.parquet", train.variables, train.layout, unseen="back-off")
     assert Counter(labels(test).split())["<unk>"] == 1_964
+
+
+def test_factored_text_is_known_although_a_word_has_no_factor(tmp_path):
+    (tmp_path / "tagged.txt").write_text("W-dogs:P-NNS W-bark\n")
+    data = read(tmp_path / "tagged.txt", min_count=1)
+    assert data.variables["P"].decode(data.columns["P"]).tolist() == ["NNS", "<NULL>", "</s>"]

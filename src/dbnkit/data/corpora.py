@@ -24,7 +24,7 @@ _TABLE_SUFFIXES = (".csv", *TAB_SUFFIXES, *TYPED_SUFFIXES, *WORKBOOK_SUFFIXES)
 _FACTORED_SUFFIXES = (".flm", ".factored")
 _CONLLU_FIELDS = {WORD: 1, "lemma": 2, "upos": 3, "xpos": 4, "feats": 5}
 _TOKEN = r"[^ \t-\r]+"
-_FACTORED_WORD = re.compile(r"(?=(.*:)?W-)\w+-[^:]*(:\w+-[^:]*)+|</?s>")
+_FACTORED_WORD = re.compile(r"(?=(.*:)?W-)\w+-[^:]*(:\w+-[^:]*)*|</?s>")
 
 
 def read_corpus(source: TableSource, layout: Layout) -> tuple[pl.DataFrame, Layout] | None:
