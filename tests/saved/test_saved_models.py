@@ -85,3 +85,16 @@ def test_a_model_with_a_wrong_number_is_refused_or_still_runs(path, tmp_path_fac
     except dbnkit.DbnkitError:
         return
     assert not np.isnan(found)
+
+
+@pytest.mark.filterwarnings("ignore")
+@given(seed=st.integers(0, 10**6))
+def test_a_recogniser_with_a_wrong_number_is_refused_or_still_runs(tmp_path_factory, seed):
+    folder = tmp_path_factory.mktemp("spoiled")
+    spoil(HERE / "format-1" / "recogniser.dbn", folder / "model.dbn", np.random.default_rng(seed))
+    manifest, _ = write_corpus(folder, "test", [1.0], utterances=1, seed=1)
+    try:
+        found = dbnkit.decode_speech(dbnkit.load(folder / "model.dbn"), manifest, workers=1)
+    except dbnkit.DbnkitError:
+        return
+    assert len(found.transcriptions) + len(found.failures) == 1

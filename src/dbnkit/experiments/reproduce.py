@@ -11,7 +11,7 @@ from dbnkit.data.write import write_table
 from dbnkit.experiments.frame import Plot, Results, Setup
 from dbnkit.experiments.registry import EXPERIMENTS
 from dbnkit.runtime.errors import DbnkitError
-from dbnkit.runtime.files import PathLike, replacing
+from dbnkit.runtime.files import PathLike, replacing, writable_file
 from dbnkit.runtime.registry import registered
 from dbnkit.runtime.workers import Workers
 
@@ -35,6 +35,7 @@ def reproduce(
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise DbnkitError(f"Cannot make the folder {folder}: {error.strerror}.") from None
+    verdict = writable_file(folder / "verdict.md")
     results: Results = run(Setup(quick=quick, data=data, table=table, seed=seed, workers=workers))
     for stem, rows in results.tables.items():
         write_table(rows, folder / f"{stem}.csv")
@@ -42,7 +43,7 @@ def reproduce(
         with replacing(folder / f"{plot.name}.png") as draft:
             _figure(plot).savefig(draft, dpi=120)
     pictures = "".join(f"\n![{plot.name}]({plot.name}.png)\n" for plot in results.plots)
-    with replacing(folder / "verdict.md") as draft:
+    with replacing(verdict) as draft:
         draft.write_text(results.verdict + pictures, encoding="utf-8")
     return results
 
