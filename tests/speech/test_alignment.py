@@ -68,6 +68,24 @@ def test_twenty_minutes_with_a_word_left_out(recogniser, tmp_path):
     assert np.count_nonzero(gaps(found, times).max(axis=1) > 0.15) < 10
 
 
+def test_a_window_that_ends_within_a_word_needs_no_wider_beam(recogniser, tmp_path, monkeypatch):
+    monkeypatch.setattr(alignment, "WINDOW_FRAMES", 200)
+    monkeypatch.setattr(alignment, "BEAMS", alignment.BEAMS[:1])
+    words = np.random.default_rng(0).choice(list(WORDS), 60).tolist()
+    times = record(tmp_path / "clip.wav", words)
+    found = aligned(recogniser, tmp_path / "clip.wav", " ".join(words)).words
+    assert gaps(found, times).max() < 0.15
+
+
+def test_a_long_recording_goes_on_past_words_that_are_never_said(recogniser, tmp_path, monkeypatch):
+    monkeypatch.setattr(alignment, "WINDOW_FRAMES", 1500)
+    words = np.random.default_rng(0).choice(["see", "sue", "ma"], 200).tolist()
+    times = record(tmp_path / "clip.wav", words)
+    text = " ".join([*words[:20], "mesh", "sham", "mesh", *words[20:]])
+    found = aligned(recogniser, tmp_path / "clip.wav", text).words
+    assert gaps(found[33:], times[30:]).max() < 0.15
+
+
 def test_windows_keep_up_with_speech_that_comes_in_a_burst(recogniser, tmp_path, monkeypatch):
     monkeypatch.setattr(alignment, "WINDOW_FRAMES", 500)
     words = np.random.default_rng(0).choice(list(WORDS), 40).tolist()

@@ -31,7 +31,7 @@ SETTLED_SHARE = 0.8
 """Of a window that is not the last, the share whose words are kept."""
 BEAMS = (100.0, 1500.0, None)
 STRAY_FRAMES = 100
-"""A path with more unspecified speech may be waiting for a word that was never said."""
+"""A path with more unspecified speech may have run ahead of the words, or got stuck at one."""
 ASIDE_LOG_WEIGHT = -65.0
 """Dear, but well within the beam."""
 DOUBTFUL = 0.3
@@ -87,13 +87,25 @@ class _Job:
         share = self.frames / (self.clip.frames - self.frame)
         return rest[: self.reach * (int(share * len(rest)) + 1)]
 
+    @property
+    def limit(self) -> int:
+        """The frame up to which the window's words are settled."""
+        return self.frame + (self.frames if self.is_last else int(SETTLED_SHARE * self.frames))
+
+    def needs(self, beam: float | None, path: Sequence[_Said]) -> bool:
+        """Whether to search again. The exact search is slow, and spares a path that caught up."""
+        doubted = path if beam else [each for each in path if each.bounds[-1] > self.limit]
+        aside = sum(each.frames for each in doubted if each.word is ASIDE)
+        unknown = max((each.frames for each in doubted if not each.word.entry), default=0)
+        return not path or aside > STRAY_FRAMES or unknown > 2 * STRAY_FRAMES
+
     def take(self, path: Sequence[_Said]) -> None:
         """Keep the start of a window's path, which the frames after the window would not change."""
         words, offered = [each for each in path if not each.is_filler], len(self.offered)
         if len(words) == offered and len(self.said) + offered < len(self.transcript):
             self.reach *= 2
             return
-        limit = self.frame + (self.frames if self.is_last else int(SETTLED_SHARE * self.frames))
+        limit = self.limit
         across = [each.bounds[0] for each in words if each.bounds[0] < limit < each.bounds[-1]]
         stop = across[0] if across and across[0] > self.frame else limit
         self.said += [each for each in words if each.bounds[0] < stop]
@@ -146,16 +158,10 @@ def _widened(recogniser: Recogniser, jobs: Sequence[_Job], workers: Workers) -> 
     """The best path through each job's next window; an empty one if there is none."""
     paths: dict[int, list[_Said]] = {position: [] for position in range(len(jobs))}
     for beam in BEAMS:
-        if again := [i for i, path in paths.items() if not path or _strays(path)]:
+        if again := [i for i, path in paths.items() if jobs[i].needs(beam, path)]:
             found = _paths(recogniser, [jobs[i] for i in again], beam, workers)
             paths |= {i: path for i, path in zip(again, found, strict=True) if path}
     return list(paths.values())
-
-
-def _strays(path: Sequence[_Said]) -> bool:
-    aside = sum(each.frames for each in path if each.word is ASIDE)
-    unknown = max((each.frames for each in path if not each.word.entry), default=0)
-    return aside > STRAY_FRAMES or unknown > 2 * STRAY_FRAMES
 
 
 def _paths(
