@@ -19,6 +19,8 @@ from dbnkit.runtime.limits import MAX_COMPILED_ARCS
 # A tape is retraced at the first end of a sequence after so many arcs, while it is in the cache.
 SHORT_TAPE = 2**17
 LONG_TAPE = 2**20
+# A tape that is not retraced starts small, for the cache, and grows until it holds so many steps.
+FEW_STEPS = 16
 BYTES_PER_ARC = 40
 STAGED_VALUES = 2**20
 WIDENING = 4
@@ -42,9 +44,9 @@ class TapePasses(Passes):
     def __init__(self, job: Job, batch: Batch, graph: Graph | None) -> None:
         super().__init__(job, batch)
         self.graph, self.circuit = graph, job.circuit if graph is None else graph.circuit
-        self.tape = _new_tape(LONG_TAPE if job.goal.retraces else LONG_TAPE // 4, job)
+        self.tape = _new_tape(LONG_TAPE if job.goal.retraces else -(-LONG_TAPE // 16), job)
         self._frames: Frames | None = None
-        self._loaded = 0
+        self._loaded, self._cramped = 0, False
 
     def read(self, batch: Batch) -> None:
         """Go on with other steps, and a blank result."""
@@ -54,12 +56,19 @@ class TapePasses(Passes):
         if state is NO_STATE and self.graph and self.graph.size > MAX_COMPILED_ARCS // 4:
             self.graph.clear()
             self.circuit, self._frames = self.graph.circuit, None
+        if self._cramped and len(self.tape.arc) < LONG_TAPE // 4:
+            self.lengthen()
+            self._cramped = False
         frames = self._staged(start, start + 1)
         stop = min(stop, frames.origin + len(frames.positions))
-        while (end := self._forward(frames, start, stop, state, SHORT_TAPE)) == start:
+        # A beam's best path is retraced so cheaply that it pays to stay in a nearer cache.
+        nearer = self.job.goal.path and self.job.settings.beam < math.inf
+        enough = SHORT_TAPE // 8 if nearer else SHORT_TAPE
+        while (end := self._forward(frames, start, stop, state, enough)) == start:
             self.lengthen()
         if self.batch.ends[end - 1]:
             return end, NO_STATE
+        self._cramped = end < min(stop, start + FEW_STEPS)
         values = self.tape.value[self._last_state] - self.tape.levels[layout.SHIFT]
         return end, State(self.tape.node[self._last_state].copy(), values)
 

@@ -206,7 +206,7 @@ def _paths(
                 confidences[first : last + 1].tolist(),
             )
         )
-    for sequence in np.flatnonzero(found & (stops < data.offsets[1:])):
+    for sequence in np.flatnonzero(found & (stops < data.offsets[1:])).tolist():
         job, stop = jobs[sequence], stops[sequence]
         word = graph.words[composition.word_of_token[codes["token"][stop]]]
         span = [job.frame + int(stop - data.offsets[sequence]), job.frame + job.frames]
@@ -221,7 +221,8 @@ def _last_word_ends(
     moves = np.flatnonzero(codes[TRANSITION] == 1)
     rows = composition.rows(codes["token"][moves], codes["position"][moves])
     ends = np.append(0, moves[np.isin(rows + 1, composition.starts)] + 1)
-    return np.maximum(ends[ends.searchsorted(offsets[1:], "right") - 1], offsets[:-1])
+    last = ends[ends.searchsorted(offsets[1:], "right") - 1]
+    return np.asarray(np.maximum(last, offsets[:-1]))
 
 
 def _alignment(job: _Job) -> Alignment:

@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import attrs
@@ -23,6 +23,8 @@ from dbnkit.speech.lexicon import Lexicon, Word
 from dbnkit.speech.word_graph import Arcs, BackOff, WordGraph
 
 MOST_READINGS = 16
+REMEMBERED = 2**11
+"""How many of a language model's latest answers are kept for other utterances."""
 
 
 @attrs.frozen(eq=False)
@@ -127,16 +129,25 @@ class LanguageModel:
             self._ends[group] = state
 
     def score(self, state: Any, spelling: str) -> tuple[float, Hashable]:
-        log_prob, following = self._scorer.score(state, spelling)
+        log_prob, following = self._remembered_score(state, spelling)
         return self.scale * log_prob, following
 
     @cached_property
     def _scorer(self) -> Scorer:
         return Scorer(self.network)
 
+    @cached_property
+    def _remembered_score(self) -> Callable[[Any, str], tuple[float, Hashable]]:
+        return lru_cache(REMEMBERED)(self._scorer.score)
+
+    @cached_property
+    def _remembered_start(self) -> Callable[..., Any]:
+        start = self._scorer.start
+        return lru_cache(REMEMBERED)(lambda given, earlier: start(dict(given), after=earlier))
+
     def _start(self, utterance: Utterance) -> Any:
         earlier = self._ends.get(self._group(utterance) or "")
-        return self._scorer.start(self._given(utterance), after=earlier)
+        return self._remembered_start(tuple(self._given(utterance).items()), earlier)
 
     def _given(self, utterance: Utterance) -> dict[str, str | None]:
         cells = {"speaker": utterance.speaker, **utterance.context}
