@@ -1,3 +1,4 @@
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from dbnkit import DbnkitError
 from dbnkit.formats.ctm import write_ctm
 from dbnkit.formats.kaldi import read_kaldi
 from dbnkit.formats.manifest import read_folder, read_manifest
-from dbnkit.formats.textgrid import write_textgrids
+from dbnkit.formats.textgrid import textgrid_folder, write_textgrids
 from dbnkit.speech.corpus import Utterance
 from dbnkit.speech.results import Alignment, Interval
 
@@ -145,6 +146,13 @@ def test_a_textgrid_keeps_labels_and_overlaps(tmp_path):
     ]
     assert grid.getTier("a - words 2").entries[1].label == "over"
     assert grid.getTier("b - word confidence").entries[1].label == "0.90"
+
+
+@pytest.mark.parametrize("name", [".", "new"])
+def test_a_read_only_place_for_textgrids_is_refused(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(os, "access", lambda path, *_, **__: path != tmp_path)
+    with pytest.raises(DbnkitError, match="read-only"):
+        textgrid_folder(tmp_path / name)
 
 
 def test_a_textgrid_stays_inside_its_folder(tmp_path):

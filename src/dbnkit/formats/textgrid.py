@@ -1,5 +1,6 @@
 """Alignments as Praat TextGrids, one file for each recording."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,6 +25,8 @@ def textgrid_folder(path: PathLike) -> Path:
         raise DbnkitError(
             f"{folder} names a file. Name a .ctm file, or a folder for each recording's TextGrid."
         )
+    if not os.access(folder if folder.is_dir() else folder.parent, os.W_OK):
+        raise DbnkitError(f"Cannot write to {folder}: the place is read-only. Name another.")
     return folder
 
 
