@@ -25,6 +25,11 @@ def lean_kernel(function: Function) -> Function:
     return _compile(function, _nrt=False, fastmath={"contract"})
 
 
+def summing_kernel(function: Function) -> Function:
+    """As `lean_kernel`, but sums may be reordered, which lets them use SIMD."""
+    return _compile(function, _nrt=False, fastmath={"contract", "reassoc"})
+
+
 def inline_kernel(function: Function) -> Function:
     """A small helper that is pasted into the kernels that call it."""
     return _compile(function, inline="always")

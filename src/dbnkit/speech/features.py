@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from dbnkit.runtime.arrays import Array, Floats, Integers
+from dbnkit.runtime.kernels import summing_kernel
 
 FRAME_SHIFT = 0.01
 FRAME_LENGTH = 0.025
@@ -38,16 +38,24 @@ def _filtered_spectra(samples: Array, rate: int) -> Array:
     from scipy.fft import rfft  # NumPy's is several times slower on float32.
 
     window, filters = _analysis(rate)
-    length, shift = len(window), int(rate * FRAME_SHIFT)
-    # The window starts at zero, so it does not matter what comes before a frame's first sample.
-    both = np.stack([samples, samples])
-    both[1, 1:] -= np.float32(PRE_EMPHASIS) * samples[:-1]
-    frames, emphasised = sliding_window_view(both, length, axis=1)[:, ::shift]
-    offsets = np.einsum("fs->f", frames) * np.float32((1 - PRE_EMPHASIS) / length)
-    padded = np.zeros((len(frames), len(filters) - 2), dtype=np.float32)
-    np.multiply(emphasised - offsets[:, None], window, out=padded[:, :length])
+    shift = int(rate * FRAME_SHIFT)
+    padded = np.zeros((1 + (len(samples) - len(window)) // shift, len(filters) - 2), np.float32)
+    _cut_frames(samples, shift, window, padded)
     parts = rfft(padded).view(np.float32)
     return np.asarray(np.square(parts, out=parts) @ filters)
+
+
+@summing_kernel
+def _cut_frames(samples: Array, shift: int, window: Array, frames: Array) -> None:
+    """Each frame without its mean, pre-emphasised and windowed. The window starts at zero."""
+    length, emphasis = len(window), np.float32(PRE_EMPHASIS)
+    for index in range(len(frames)):
+        own, frame, total = samples[index * shift :][:length], frames[index], np.float32(0)
+        for at in range(length):
+            total += own[at]
+        offset = total * np.float32((1 - PRE_EMPHASIS) / length)
+        for at in range(length - 1):
+            frame[at + 1] = (own[at + 1] - emphasis * own[at] - offset) * window[at + 1]
 
 
 @cache
