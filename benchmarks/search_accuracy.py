@@ -1,4 +1,4 @@
-"""How good the searches' results are. Nothing here is a matter of speed."""
+"""How close the searches come to the true network."""
 
 from itertools import count
 

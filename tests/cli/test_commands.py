@@ -65,6 +65,14 @@ def test_infer_gives_labels_and_probabilities(run, door):
     assert ahead["door=open"][0] == pytest.approx((0.1 * 0.1 + 0.35 * 0.8) / 0.45)
 
 
+def test_the_verbs_open_a_model_that_is_named_by_its_path(door):
+    heard, opened = dbnkit.read("heard.csv", sequence="day", time="t"), dbnkit.load("door.dbn")
+    assert dbnkit.evaluate("door.dbn", heard).log_likelihood == dbnkit.log_likelihood(opened, heard)
+    assert dbnkit.infer("door.dbn", heard).equals(dbnkit.infer(opened, heard))
+    assert dbnkit.fit(Path("door.dbn"), heard, iterations=1).arcs == opened.arcs
+    assert dbnkit.sample("door.dbn", 2, length=3).step_count == 6
+
+
 def test_an_unseen_label_is_an_error_unless_declared_missing(run, door):
     Path("heard.csv").write_text("day,t,noise\na,1,loud\na,2,eerie\n")
     refused = run("evaluate", *door)

@@ -1,5 +1,6 @@
 """Opening and saving a model in the format that its extension names."""
 
+import os
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,8 +40,10 @@ def load_network(path: PathLike) -> Network:
     return model
 
 
-def as_network(model: Network | Structure) -> Network:
-    """A structure is a network without parameters."""
+def as_network(model: Network | Structure | PathLike) -> Network:
+    """A file is opened, and a structure is a network without parameters."""
+    if isinstance(model, str | os.PathLike):
+        return load_network(model)
     if not isinstance(model, Structure):
         return model
     from dbnkit.learning.blanks import blank_network

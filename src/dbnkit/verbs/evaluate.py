@@ -20,8 +20,10 @@ from dbnkit.data.shards import (
     sequence_names,
     workers_within,
 )
+from dbnkit.formats.models import as_network
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats, Integers
+from dbnkit.runtime.files import PathLike
 from dbnkit.runtime.spread import Spread
 from dbnkit.runtime.workers import Workers
 from dbnkit.verbs.steps import step_frame
@@ -61,7 +63,7 @@ class Evaluation:
 
 
 def evaluate(
-    network: Network,
+    network: Network | PathLike,
     data: DataSource,
     *,
     unseen: Unseen = "error",
@@ -73,6 +75,7 @@ def evaluate(
     A label that training never met is an error, or with `unseen="missing"` is summed out. In a
     text, a new word is `<unk>` and a new context value backs off.
     """
+    network = as_network(network)
     network.require_parameters()
     if network.models_text:
         from dbnkit.language.evaluation import evaluate_text

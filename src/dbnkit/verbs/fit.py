@@ -6,6 +6,7 @@ import attrs
 
 from dbnkit.data.read import DataSource
 from dbnkit.formats.dbn import model_digest, read_dbn, write_dbn
+from dbnkit.formats.models import as_network
 from dbnkit.learning import fit as fitting
 from dbnkit.learning.blanks import blank_network, settle, with_states
 from dbnkit.network.network import Network
@@ -20,7 +21,7 @@ _INCIDENTAL = ("iterations", "tolerance", "workers", "on_iteration")
 
 
 def fit(
-    model: Network | Structure,
+    model: Network | Structure | PathLike,
     data: DataSource,
     *,
     snapshot: PathLike | None = None,
@@ -39,6 +40,8 @@ def fit(
     produce is skipped, with a warning. Each iteration is kept in the `snapshot` file, from which
     the same call resumes.
     """
+    if not isinstance(model, Structure):
+        model = as_network(model)
     if isinstance(model, Network) and model.models_text:
         from dbnkit.language.context import constant_in_groups
         from dbnkit.language.corpus import training_text

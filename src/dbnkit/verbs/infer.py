@@ -14,9 +14,11 @@ from dbnkit.data.read import DataSource
 from dbnkit.data.recode import Unseen
 from dbnkit.data.variable import MISSING, Variable
 from dbnkit.data.write import label_series
+from dbnkit.formats.models import as_network
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array
 from dbnkit.runtime.errors import DbnkitError, unknown_name
+from dbnkit.runtime.files import PathLike
 from dbnkit.runtime.workers import Workers
 from dbnkit.verbs.steps import sequence_frame, step_frame
 
@@ -26,7 +28,7 @@ MOST_STATE_COLUMNS = 1_000
 
 
 def infer(
-    network: Network,
+    network: Network | PathLike,
     data: DataSource,
     mode: Mode = "smooth",
     *,
@@ -45,6 +47,7 @@ def infer(
     """
     if mode not in get_args(Mode):
         raise unknown_name("mode", mode, get_args(Mode))
+    network = as_network(network)
     network.require_parameters()
     if network.models_text:
         return _infer_context(network, data, mode, variables, workers)

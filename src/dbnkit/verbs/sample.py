@@ -6,12 +6,14 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from dbnkit.data.dataset import Dataset
+from dbnkit.formats.models import as_network
 from dbnkit.network.network import Network
 from dbnkit.network.sampling import sample_dataset
+from dbnkit.runtime.files import PathLike
 
 
 def sample(
-    network: Network,
+    network: Network | PathLike,
     n: int,
     *,
     length: ArrayLike | None = None,
@@ -23,6 +25,7 @@ def sample(
     `length` is one for all sequences, or one for each. Sentences, and the sequences of a composed
     network, otherwise end by themselves.
     """
+    network = as_network(network)
     if network.models_text and length is None:
         from dbnkit.language.generation import sample_sentences
 
