@@ -110,12 +110,6 @@ class Dataset:
         return np.diff(self.offsets)
 
     @cached_property
-    def infinite(self) -> frozenset[str]:
-        """The variables that have an infinite value, found once for all queries."""
-        columns = {name: np.asarray(column) for name, column in self.columns.items()}
-        return frozenset(n for n, c in columns.items() if c.dtype.kind == "f" and np.isinf(c).any())
-
-    @cached_property
     def positions(self) -> Integers:
         """Each step's position in its sequence, from zero."""
         moves = np.ones(self.step_count, dtype=np.int32)

@@ -93,7 +93,7 @@ def _checked_numbers(data: Dataset, variable: Variable) -> Array:
             f"The column of '{variable.name}' must hold floats, {variable.dimensions} per entry. "
             "Dataset.from_arrays makes such columns."
         )
-    if variable.name in data.infinite:
+    if np.isinf(values).any():
         raise DbnkitError(f"'{variable.name}' has an infinite value. Use NaN for a missing one.")
     return np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else np.float64)
 
