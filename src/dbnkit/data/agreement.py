@@ -16,7 +16,7 @@ from dbnkit.data.labels import match_labels, natural_key
 from dbnkit.data.layout import Layout
 from dbnkit.data.shards import Extent, Shards
 from dbnkit.data.static import Constancy, constancy, observed, shows_static
-from dbnkit.data.variable import MISSING, Label, Variable, code_type
+from dbnkit.data.variable import Label, Variable, empty_column
 from dbnkit.data.written import WrittenDataset, as_written
 from dbnkit.runtime.errors import DbnkitError, listing
 from dbnkit.runtime.limits import MAX_STATES
@@ -146,14 +146,9 @@ def _in_terms(variables: Mapping[str, Variable], data: Dataset) -> Dataset:
             continue
         seen = observed(data.columns[name]) if name in data.columns else np.zeros(0, np.bool_)
         if not seen.any():
-            data = data.with_column(attrs.evolve(variable, static=False), _empty(variable, data))
+            column = empty_column(variable, data.step_count)
+            data = data.with_column(attrs.evolve(variable, static=False), column)
         elif variable.static and not data.variables[name].static and not seen.all():
             blanks[name] = ~seen
     data = conform(data, variables, unseen="back-off").select(variables)
     return attrs.evolve(data, blanks=blanks) if isinstance(data, WrittenDataset) else data
-
-
-def _empty(variable: Variable, data: Dataset) -> np.ndarray:
-    if variable.discrete:
-        return np.full(data.step_count, MISSING, code_type(variable.size))
-    return np.full((data.step_count, variable.dimensions), np.nan)

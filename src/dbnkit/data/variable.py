@@ -87,3 +87,10 @@ class Variable:
             return codes.astype(np.int64)
         labels = np.array([*self.labels, *[None] * -START], dtype=object)
         return labels[codes]
+
+
+def empty_column(variable: Variable, count: int) -> Array:
+    """A column in which every value is missing."""
+    if variable.discrete:
+        return np.full(count, MISSING, dtype=code_type(variable.size))
+    return np.full((count, variable.dimensions), np.nan)

@@ -30,7 +30,7 @@ def coded(rows: Sequence[Sequence[Label]], variables: Sequence[Variable]) -> Int
     """Rows of labels as rows of codes. The last variable is the one whose table it is."""
     entries = np.empty((len(rows), len(variables)), dtype=np.int32)
     for axis, variable in enumerate(variables):
-        codes = {str(label): code for code, label in enumerate(variable.labels)}
+        codes = variable.codes
         try:
             entries[:, axis] = [codes[str(row[axis])] for row in rows]
         except KeyError as error:

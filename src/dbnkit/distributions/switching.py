@@ -7,7 +7,7 @@ from typing import Any, Self
 import attrs
 import numpy as np
 
-from dbnkit.data.variable import MISSING, Label, Variable, as_states, code_type
+from dbnkit.data.variable import Label, Variable, as_states, empty_column
 from dbnkit.distributions.base import Distribution, Prior, Route
 from dbnkit.distributions.sparse import Deterministic
 from dbnkit.runtime.arrays import Array, Floats
@@ -163,13 +163,6 @@ def by_leaf(distribution: Distribution, statistics: Floats) -> list[tuple[Distri
     leaves = distribution.leaves()
     ends = np.cumsum([leaf.statistics_size for leaf in leaves])
     return list(zip(leaves, np.split(statistics.ravel(), ends[:-1]), strict=True))
-
-
-def empty_column(variable: Variable, count: int) -> Array:
-    """A column in which every value is missing."""
-    if variable.discrete:
-        return np.full(count, MISSING, dtype=code_type(variable.size))
-    return np.full((count, variable.dimensions), np.nan)
 
 
 def _detail(variable: Variable) -> tuple[int, int]:

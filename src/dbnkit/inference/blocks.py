@@ -13,11 +13,10 @@ import attrs
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.variable import Variable
+from dbnkit.data.variable import Variable, empty_column
 from dbnkit.distributions.base import Distribution, chained, flat_index
 from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.distributions.input import Input
-from dbnkit.distributions.switching import empty_column
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.structure.node import Node

@@ -6,8 +6,8 @@ import attrs
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.variable import empty_column
 from dbnkit.distributions.gaussian import Gaussian
-from dbnkit.distributions.switching import empty_column
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.structure.node import Node

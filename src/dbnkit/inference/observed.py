@@ -9,9 +9,8 @@ import numpy as np
 from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.recode import place_of
-from dbnkit.data.variable import MISSING
+from dbnkit.data.variable import MISSING, empty_column
 from dbnkit.distributions.input import Input
-from dbnkit.distributions.switching import empty_column
 from dbnkit.inference.evidence import continuous
 from dbnkit.inference.factors import members
 from dbnkit.network.network import Network

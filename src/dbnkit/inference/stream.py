@@ -42,10 +42,7 @@ class StreamingFilter:
         self._wanted = self._discrete if variables is None else checked_names(network, variables)
         settings = settings_of(beam, None, 1.0)
         self._settings = settings._replace(closes_each_step=True, uses_final=False)
-        self._codes = {
-            name: {str(label): code for code, label in enumerate(network.variables[name].labels)}
-            for name in self._discrete
-        }
+        self._codes = {name: network.variables[name].codes for name in self._discrete}
         self._seen: set[str] = set()
         self._soft: set[str] = set()
         self._parts: list[tuple[Part, TapePasses]] = []

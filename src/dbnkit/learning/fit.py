@@ -93,9 +93,8 @@ def fit(
     if len(lost) and names:
         network, exact = fit_observed(network, dataset.without(lost), names, free, prior, workers)
         network = _recorded(network, _shifted(network.history.fit or earlier, exact - settled))
-    lost = lost + (unused - np.arange(len(unused))).searchsorted(
-        lost, "right"
-    )  # As first numbered.
+    # Back to the numbers that the sequences had before the unused ones were left out.
+    lost = lost + (unused - np.arange(len(unused))).searchsorted(lost, "right")
     return _reported(network, everything, np.union1d(unused, lost))
 
 

@@ -12,10 +12,17 @@ from dbnkit.data.arrays import column_from_array, offsets_from_lengths
 from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.layout import Layout
-from dbnkit.data.variable import MISSING, SENTENCE_END, START, WORD, Variable, code_type
+from dbnkit.data.variable import (
+    MISSING,
+    SENTENCE_END,
+    START,
+    WORD,
+    Variable,
+    code_type,
+    empty_column,
+)
 from dbnkit.distributions.input import Input
 from dbnkit.distributions.sparse import SparseTable
-from dbnkit.distributions.switching import empty_column
 from dbnkit.network.conditioning import FEW_SEQUENCES, draw_conditioned, with_ancestors
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats, Integers, Mask
@@ -123,7 +130,7 @@ def _encoded(variable: Variable, values: Any) -> Array:
             size = counted(variable.dimensions, "number")
             raise DbnkitError(f"Each value given for '{variable.name}' must be {size}.") from None
         return column_from_array(variable.name, numbers, None, static=variable.static)[1]
-    codes = {str(label): code for code, label in enumerate(variable.labels)}
+    codes = variable.codes
     try:
         found = [codes[str(label)] for label in np.array(values, dtype=object).ravel()]
     except KeyError as error:

@@ -50,7 +50,7 @@ def widened(each: Distribution, name: str, old: Variables, new: Variables) -> Di
 
 def _codes(old: Variables, new: Variables, name: str) -> Integers:
     """The new code of each old one."""
-    position = {str(label): code for code, label in enumerate(new[name].labels)}
+    position = new[name].codes
     return np.array([position[str(label)] for label in old[name].labels], dtype=np.int32)
 
 

@@ -17,8 +17,6 @@ Result = TypeVar("Result")
 class Cluster(Protocol):
     """A Dask client, described so that Dask need not be installed."""
 
-    def nthreads(self) -> Any: ...
-
     def scheduler_info(self) -> Any: ...
 
 

@@ -37,7 +37,7 @@ class InformedBde(FamilyScore):
         name = self.candidates.nodes[node].name
         if name not in network.variables:
             raise unknown_name("variable", name, network.variables, "the prior network")
-        places = {str(label): place for place, label in enumerate(network.variables[name].labels)}
+        places = network.variables[name].codes
         labels = [str(label) for label in self.columns.given.variables[name].labels]
         if strangers := [label for label in labels if label not in places]:
             raise DbnkitError(

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.joining import joined
 from dbnkit.data.variable import Variable, code_type
 from dbnkit.distributions.table import Table
 from dbnkit.network.network import Network
@@ -114,7 +115,4 @@ def _joined(parts: Sequence[Dataset]) -> Dataset:
         )
         for part, words in zip(parts, own, strict=True)
     ]
-    variables = recoded[0].variables
-    columns = {name: np.concatenate([part.columns[name] for part in recoded]) for name in variables}
-    lengths = np.concatenate([[0], *(part.lengths for part in parts)])
-    return Dataset(variables, columns, np.cumsum(lengths))
+    return joined(recoded, parts[0].source, renumber_rows=False)

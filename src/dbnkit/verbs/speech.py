@@ -13,7 +13,7 @@ from dbnkit.formats.dbn import read_dbn, write_dbn
 from dbnkit.formats.grammar import read_grammar
 from dbnkit.formats.kaldi import RECORDINGS, read_kaldi
 from dbnkit.formats.manifest import AUDIO_SUFFIXES, read_files, read_folder, read_manifest
-from dbnkit.formats.models import load, load_network
+from dbnkit.formats.models import as_network, load
 from dbnkit.formats.textgrid import textgrid_folder, write_textgrids
 from dbnkit.network.automaton import Automaton
 from dbnkit.network.network import Network
@@ -112,7 +112,7 @@ def decode_speech(
     recogniser = _prepared(recogniser, lexicon)
     language: Grammar | LanguageModel
     if lm is not None:
-        model = lm if isinstance(lm, Network) else load_network(lm)
+        model = as_network(lm)
         language = LanguageModel.of(model, recogniser.lexicon, weight, -penalty)
     elif grammar is not None:
         automaton = grammar if isinstance(grammar, Automaton) else read_grammar(grammar)
