@@ -57,7 +57,7 @@ def plain_cells(cells: pl.Series, source: str) -> pl.Series:
 
 
 def discrete_column(cells: pl.Series, source: str) -> Column:
-    distinct, codes = distinct_cells(plain_cells(cells, source))
+    distinct, codes = distinct_cells(_plain_or_coded(cells, source))
     if len(distinct) > MAX_STATES:
         raise DbnkitError(
             f"Column '{cells.name}' of {source} has {len(distinct):,} labels; the limit is "
@@ -82,7 +82,7 @@ def detected_column(cells: pl.Series, source: str, *, wordlike: bool = False) ->
     if isinstance(cells.dtype, pl.List | pl.Array):
         continuous = cells.dtype.inner.is_numeric()
     else:  # Many decimals in the first rows settle it, without coding every cell as a label.
-        cells = plain_cells(cells, source)
+        cells = _plain_or_coded(cells, source)
         head = first_cells(cells)
         continuous = len(head) > _MANY_NUMBERS and _are_decimals(
             cells.name, as_labels(pl.Series(head)), source
@@ -100,9 +100,11 @@ def detected_column(cells: pl.Series, source: str, *, wordlike: bool = False) ->
 def is_vector(parts: Sequence[pl.Series], source: str) -> bool:
     """Whether columns hold only numbers, not all of them whole."""
     axes = [
-        part.cast(pl.Float64) if part.dtype.is_numeric() else parse_numbers(part, source)
+        part.cast(pl.Float64)
+        if part.dtype.is_numeric()
+        else parse_numbers(part.cast(pl.String), source)
         for part in parts
-        if part.dtype.is_numeric() or part.dtype == pl.String
+        if part.dtype.is_numeric() or isinstance(part.dtype, pl.String | pl.Categorical | pl.Enum)
     ]
     strays = any(
         (axis.is_null() & part.is_not_null()).any() for axis, part in zip(axes, parts, strict=False)
@@ -116,6 +118,12 @@ def are_measurements(labels: Sequence[Label]) -> bool:
         pl.Float64, strict=False
     )
     return numbers.count() > _MANY_NUMBERS and _has_fractions(numbers)
+
+
+def _plain_or_coded(cells: pl.Series, source: str) -> pl.Series:
+    return (
+        cells if isinstance(cells.dtype, pl.Categorical | pl.Enum) else plain_cells(cells, source)
+    )
 
 
 def _are_decimals(name: str, labels: Sequence[Label | None], source: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ from dbnkit.runtime.arrays import Array, Integers
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 _WHOLE = re.compile(r"([+-]?[0-9]+)\.0+")
-_FEW_CELLS = 8
+_FEW_CELLS, _NARROW = 8, 127
 
 _BLOCK = 2**16  # This many codes stay in the processor's cache.
 
@@ -29,9 +29,16 @@ def natural_key(label: Label) -> tuple[object, ...]:
 
 def distinct_cells(column: pl.Series) -> tuple[pl.Series, Integers]:
     """The cells that occur, and each row's position among them: MISSING where it is null."""
-    if not column.dtype.is_temporal() and (found := _few_cells(column)) is not None:
+    kind = column.dtype
+    if isinstance(kind, pl.Enum | pl.Categorical):
+        numbers, codes = distinct_cells(column.to_physical())
+        labels = kind.categories if isinstance(kind, pl.Enum) else kind.categories.to_series()
+        return labels[numbers], codes
+    if kind.is_integer() and not column.has_nulls() and (found := _close_numbers(column)):
         return found
-    if column.dtype == pl.String:
+    if not kind.is_temporal() and (found := _few_cells(column)):
+        return found
+    if kind == pl.String:
         categories = pl.Categories.random()
         coded = column.cast(pl.Categorical(categories))
         codes = coded.to_physical().cast(pl.Int32).fill_null(MISSING).to_numpy()
@@ -39,6 +46,18 @@ def distinct_cells(column: pl.Series) -> tuple[pl.Series, Integers]:
     cells = column.drop_nulls().unique()
     places = pl.int_range(len(cells), dtype=pl.Int32, eager=True)
     return cells, column.replace_strict(cells, places, default=MISSING).to_numpy()
+
+
+def _close_numbers(column: pl.Series) -> tuple[pl.Series, Integers] | None:
+    """Whole numbers of a narrow range are their own codes. None if the range is wide."""
+    low, high = cast(int, column.min()), cast(int, column.max())
+    if column.is_empty() or high - low >= _NARROW or max(-low, high) >= 2**31:
+        return None
+    codes = (column.to_numpy() - low).astype(np.int8)
+    used = list(filter(codes.tobytes().__contains__, range(high - low + 1)))
+    if len(used) <= high - low:
+        codes = recoded(codes, np.searchsorted(used, range(high - low + 1)), len(used))
+    return pl.Series([low + code for code in used], dtype=column.dtype), codes
 
 
 def _few_cells(column: pl.Series) -> tuple[pl.Series, Integers] | None:

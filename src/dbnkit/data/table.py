@@ -24,6 +24,7 @@ JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 TYPED_SUFFIXES = (*PARQUET_SUFFIXES, *JSON_LINES_SUFFIXES, ".json")
 """Formats that programs write, in which a row without values is meant."""
+_MOST_CATEGORIES = 255  # Text with so few different cells stays coded.
 
 
 class PandasFrame(Protocol):
@@ -189,15 +190,20 @@ def _from_pandas(column: Any) -> pl.Series:
         unit = "datetime64[us]" if column.dtype.kind == "M" else "timedelta64[us]"
         return pl.Series(column.to_numpy(dtype=unit))
     try:
-        codes, distinct = column.factorize()
+        categorical = column.dtype.name == "category"
+        codes, distinct = (
+            (column.array.codes, column.dtype.categories) if categorical else column.factorize()
+        )
     except TypeError:  # Vectors cannot be hashed.
         cells = [np.ravel(cell).tolist() if np.ndim(cell) else None for cell in column]
         return pl.Series(cells, strict=False)
-    labels = distinct.tolist()
+    labels, coding = distinct.tolist(), None
     kinds = set(map(type, labels))
     if not (kinds <= {int, float} or kinds in ({bool}, {tuple})):
         labels = list(map(str, labels))
-    return pl.Series([*labels, None], strict=False).gather(codes)
+        if len(labels) <= _MOST_CATEGORIES:
+            coding = pl.Enum(list(dict.fromkeys(labels)))
+    return pl.Series([*labels, None], dtype=coding, strict=False)[codes]
 
 
 def _gist(error: BaseException) -> str:
