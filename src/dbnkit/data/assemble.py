@@ -50,7 +50,9 @@ def assemble(
     columns: list[Column] = []
     blanks = {}
     if layout.text is not None:
-        words, offsets, positions = read_words(frame[layout.text], arrangement, source)
+        words, offsets, positions = read_words(
+            frame[layout.text], arrangement, source, known.get(WORD)
+        )
         columns.append(words)
         if positions is not None or rows is not None:
             rows = arrangement.ordered(np.arange(frame.height))[arrangement.offsets[:-1]]

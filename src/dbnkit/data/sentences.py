@@ -8,9 +8,9 @@ import polars as pl
 from dbnkit.data.columns import Column, plain_cells
 from dbnkit.data.labels import recoded
 from dbnkit.data.sequences import Arrangement
-from dbnkit.data.tokens import Tokens, tokenise
-from dbnkit.data.variable import END_CODE, SENTENCE_START, WORD, Variable, code_type
-from dbnkit.data.vocabulary import MARKERS
+from dbnkit.data.tokens import START_MARK, Tokens, tokenise
+from dbnkit.data.variable import END_CODE, SENTENCE_END, SENTENCE_START, WORD, Variable, code_type
+from dbnkit.data.vocabulary import MARKERS, is_open
 from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.limits import MAX_SENTENCE_WORDS
@@ -18,16 +18,20 @@ from dbnkit.runtime.progress import tell
 
 
 def read_words(
-    cells: pl.Series, arrangement: Arrangement, source: str
+    cells: pl.Series, arrangement: Arrangement, source: str, wanted: Variable | None
 ) -> tuple[Column, Integers, Integers | None]:
-    """The words, the sentences' offsets and, if a row is a word, each step's row (-1 for ends)."""
+    """The words, the sentences' offsets and, if a row is a word, each step's row (-1 for ends).
+
+    The words have the codes of the `wanted` variable, if that has an open vocabulary.
+    """
 
     def place(position: int) -> str:
         row = position if arrangement.rows is None else arrangement.rows[position]
         return f"Row {row + 1:,} of {source}"
 
     text = _as_text(cells, source)
-    tokens = tokenise(text if arrangement.rows is None else text.gather(arrangement.rows))
+    known = wanted if wanted and is_open(wanted) and not wanted.static else None
+    tokens = tokenise(text if arrangement.rows is None else text.gather(arrangement.rows), known)
     positions = None
     if arrangement.sequence_names is not None and (
         len(arrangement.offsets) < len(tokens.offsets) or np.diff(tokens.offsets).max() <= 2
@@ -42,9 +46,10 @@ def read_words(
         )
     if empty := int((lengths == 1).sum()):
         tell(f"Sentences without words in {source}: {empty:,}. Each counts as a sentence end.")
-    column = tokens.codes.astype(code_type(len(tokens.words)), copy=False)
+    variable = known or Variable(WORD, tuple(tokens.words))
+    column = tokens.codes.astype(code_type(variable.size), copy=False)
     positions = None if positions is None else positions[kept]
-    return (Variable(WORD, tuple(tokens.words)), column), tokens.offsets, positions
+    return (variable, column), tokens.offsets, positions
 
 
 def factor_column(variable: Variable, column: Array, positions: Integers) -> Column:
@@ -84,22 +89,17 @@ def _joined_rows(
 def _without_markers(tokens: Tokens, place: Callable[[int], str]) -> tuple[Tokens, Array | slice]:
     """Drop `<s>` and `</s>` from around sentences. Also gives which steps remain."""
     words, codes, offsets = tokens
-    has_start = SENTENCE_START in words
-    if not has_start and np.count_nonzero(codes == END_CODE) == len(offsets) - 1:
+    typed = (codes == END_CODE) | (codes == START_MARK)
+    if np.count_nonzero(typed) == len(offsets) - 1:
         return tokens, slice(None)
-    start_code = words.index(SENTENCE_START) if has_start else len(words)
-    typed = (codes == END_CODE) | (codes == start_code)
     typed[offsets[1:] - 1] = False
     steps = np.flatnonzero(typed)
     sentences = np.searchsorted(offsets, steps, "right") - 1
     proper = np.where(codes[steps] == END_CODE, offsets[sentences + 1] - 2, offsets[sentences])
     if (stray := steps != proper).any():
+        marker = SENTENCE_END if codes[steps[stray][0]] == END_CODE else SENTENCE_START
         raise DbnkitError(
-            f"{place(sentences[stray][0])} has '{words[codes[steps[stray][0]]]}' inside a "
-            "sentence. It may only mark the start or the end: split the sentence there, "
-            "or remove it."
+            f"{place(sentences[stray][0])} has '{marker}' inside a sentence. It may only mark "
+            "the start or the end: split the sentence there, or remove it."
         )
-    codes = codes[~typed]
-    codes -= codes > start_code
-    words = [word for word in words if word != SENTENCE_START]
-    return Tokens(words, codes, offsets - np.searchsorted(steps, offsets)), ~typed
+    return Tokens(words, codes[~typed], offsets - np.searchsorted(steps, offsets)), ~typed

@@ -1,96 +1,106 @@
-"""The loop that splits UTF-8 into words and numbers them."""
+"""The loop that splits UTF-8 into words and numbers them. It reads eight bytes at a time."""
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy import uint64 as unsigned
 
 from dbnkit.data.variable import END_CODE
 from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.kernels import lean_kernel
 
+# The fields of a slot in the hash table. An empty slot is all zeros.
+_KEY, _LENGTH, _START, CODE = range(4)
+
 _MIX = np.uint64(0x9E3779B97F4A7C15)
-_BYTE, _HALF = np.uint64(8), np.uint64(32)
+_ZERO, _ONE, _EIGHT, _HALF = map(np.uint64, (0, 1, 8, 32))
 _ONES = np.uint64(0x0101010101010101)
+_TOP_BITS = _ONES << np.uint64(7)
 _LINE_FEED = 10
-# The fields of a slot in the hash table. An empty slot has length zero.
-_KEY, _LENGTH, _START, _CODE = range(4)
 
 
 @lean_kernel
-def _is_space(byte: int) -> bool:
-    return byte <= 32 and (byte == 32 or 9 <= byte <= 13)
+def _spaces(eight: np.uint64) -> np.uint64:
+    """The top bit of each byte that is 32, or from 9 to 13."""
+    low = eight & ~_TOP_BITS
+    blank = ~((low ^ _ONES * unsigned(32)) + ~_TOP_BITS)
+    control = (low + _ONES * unsigned(128 - 9)) & ~(low + _ONES * unsigned(128 - 14))
+    return (blank | control) & ~eight & _TOP_BITS
 
 
 @lean_kernel
-def _same_word(text: Array, start: int, spellings: Array, other: int, length: int) -> bool:
-    offset = 0
-    while offset < length and text[start + offset] == spellings[other + offset]:
-        offset += 1
-    return offset == length
+def _word_at(text: Array, start: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """The key and the length of the word that starts here."""
+    key = length = _ZERO
+    while not _spaces(text[start + length]):
+        key = (key ^ text[start + length]) * _MIX
+        length += _EIGHT
+    spaces = _spaces(text[start + length])
+    before_space = (spaces & ~(spaces - _ONE)) // unsigned(128) - _ONE
+    return key ^ text[start + length] & before_space, length + trailing_zeros(spaces) // _EIGHT
 
 
 @lean_kernel
-def _word_at(text: Array, eights: Array, start: int) -> tuple[np.uint64, int]:
-    """The key and the length of the word that starts here. Most are found without a loop."""
-    eight = eights[np.uint64(start)]
-    below_33 = (eight - _ONES * np.uint64(33)) & ~eight & _ONES << np.uint64(7)
-    length = int(np.int64(trailing_zeros(below_33) // _BYTE))
-    if length < 8 and _is_space(text[np.uint64(start + length)]):
-        return eight & ~(~np.uint64(0) << np.uint64(8 * length)), length
-    key, length = np.uint64(0), 0
-    while not _is_space(text[np.uint64(start + length)]):
-        # Up to eight bytes are their own key; later ones are mixed in.
-        key = key << _BYTE if length < 8 else key * _MIX
-        key ^= np.uint64(text[np.uint64(start + length)])
-        length += 1
-    return key, length
+def _holds(
+    slot: Integers,
+    spellings: Array,
+    text: Array,
+    start: np.uint64,
+    key: np.uint64,
+    length: np.uint64,
+) -> bool:
+    """Whether a slot is this word's. Given the rest, a key tells what the last bytes are."""
+    if slot[_KEY] != np.int64(key) or slot[_LENGTH] != np.int64(length):
+        return False
+    offset = _ZERO
+    while offset + _EIGHT < length:
+        if text[start + offset] != spellings[unsigned(slot[_START]) + offset]:
+            return False
+        offset += _EIGHT
+    return True
 
 
 @lean_kernel
 def number_words(
     text: Array,
-    eights: Array,
     ends: Integers,
     slots: Integers,
+    spellings: Array,
+    growing: bool,
     codes: Integers,
     stops: Integers,
-    spellings: Array,
 ) -> int:
-    """Code each sentence's words from 0 as they first appear, and its end as END_CODE.
+    """Fill `codes` with each sentence's words, and then END_CODE.
 
-    `eights` has the eight bytes from each position of `text`. Sentence `i` ends with a space before
-    byte `ends[i]`, and at entry `stops[i]` of `codes`. The words go into `spellings`, a line each.
-    Gives their size in bytes, or -1 if `slots` has filled up.
+    `text` and `spellings` give the eight bytes from each position. Sentence `i` ends with a space
+    before byte `ends[i]`, and at entry `stops[i]` of `codes`. If the table is `growing`, it comes
+    empty: new words are numbered from -1 and spelled out, a line each. Otherwise they are 0.
+    Gives the number of bytes spelled, or -1 if `slots` has filled up.
     """
-    mask = len(slots) - 1
-    position = step = spelled = word_count = 0
+    mask = unsigned(len(slots) - 1)
+    position = step = spelled = _ZERO
+    word_count = 0
     for sentence in range(len(ends)):
-        end = ends[sentence]
-        while position < end:
+        while position < unsigned(ends[sentence]):
             start = position
-            key, length = _word_at(text, eights, start)
-            position += length + 1
+            key, length = _word_at(text, start)
+            position += length + _ONE
             if not length:
                 continue
-            slot = np.int64(((key ^ (key >> _HALF)) * _MIX) >> _HALF) & mask
-            while slots[slot, _LENGTH] and not (
-                slots[slot, _KEY] == np.int64(key)
-                and slots[slot, _LENGTH] == length
-                and (length <= 8 or _same_word(text, start, spellings, slots[slot, _START], length))
-            ):
-                slot = (slot + 1) & mask
-            if not slots[slot, _LENGTH]:
-                word_count += 1
-                if 2 * word_count > mask:
+            at = (key ^ key >> _HALF) * _MIX >> _HALF & mask
+            while not _holds(slots[at], spellings, text, start, key, length) and slots[at, _LENGTH]:
+                at = at + _ONE & mask
+            if growing and not slots[at, _LENGTH]:
+                if 2 * word_count >= len(slots) - 2:
                     return -1
-                slots[slot, _KEY], slots[slot, _LENGTH] = np.int64(key), length
-                slots[slot, _START], slots[slot, _CODE] = spelled, word_count - 1
-                for offset in range(length):
+                slots[at, _KEY], slots[at, _LENGTH] = key, length
+                slots[at, _START], slots[at, CODE] = spelled, word_count - 1
+                for offset in range(_ZERO, length, _EIGHT):
                     spellings[spelled + offset] = text[start + offset]
                 spellings[spelled + length] = _LINE_FEED
-                spelled += length + 1
-            codes[step] = slots[slot, _CODE]
-            step += 1
+                spelled, word_count = spelled + length + _ONE, word_count + 1
+            codes[step] = slots[at, CODE]
+            step += _ONE
         codes[step] = END_CODE
-        step += 1
+        step += _ONE
         stops[sentence] = step
-    return spelled
+    return int(np.int64(spelled))

@@ -1,15 +1,19 @@
 """Sentences as codes. Words are what ASCII whitespace separates."""
 
-from itertools import pairwise
+from functools import lru_cache, partial
+from itertools import pairwise, repeat
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from dbnkit.data.labels import look_up
-from dbnkit.data.variable import SENTENCE_END, UNKNOWN_WORD
-from dbnkit.runtime.arrays import Integers
+from dbnkit.data.variable import SENTENCE_END, SENTENCE_START, UNKNOWN_CODE, UNKNOWN_WORD, Variable
+from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.workers import parallel_map, worker_count
+
+START_MARK = -1
+"""The code of a `<s>` that is written out."""
 
 _LEAST_BATCH_BYTES, _MOST_BATCH_BYTES = 2**21, 2**23
 _FIRST_SLOTS = 2**17
@@ -23,46 +27,97 @@ class Tokens(NamedTuple):
     offsets: Integers
 
 
-def tokenise(sentences: pl.Series) -> Tokens:
-    """Number the words as they first appear, after the unknown word and the sentence end."""
-    sentences = sentences.fill_null("")
-    ends = np.cumsum(sentences.str.len_bytes().to_numpy(), dtype=np.int64)
+class _Lexicon(NamedTuple):
+    """A hash table of words, and the bytes that its slots point into."""
+
+    slots: Integers
+    spellings: Array
+
+
+def tokenise(sentences: pl.Series, known: Variable | None = None) -> Tokens:
+    """Number the words as they first appear, after the unknown word and the sentence end.
+
+    Given a `known` open vocabulary, the codes are its own instead, and no words are listed.
+    """
+    sentences = sentences.fill_null("") if sentences.has_nulls() else sentences
+    ends = _ends(sentences)
     size = np.clip(ends[-1] // worker_count(None) + 1, _LEAST_BATCH_BYTES, _MOST_BATCH_BYTES)
     cuts = np.searchsorted(ends, np.arange(size, ends[-1], size))
-    bounds = sorted({0, *cuts.tolist(), len(sentences)})
-    batches = [sentences[first:stop] for first, stop in pairwise(bounds)]
+    batches = [slice(*each) for each in pairwise(sorted({0, *cuts.tolist(), len(sentences)}))]
+    task = partial(_tokenise_batch, sentences, ends, known and _lexicon_of(known))
     if len(batches) == 1:
-        return _tokenise_batch(sentences)
+        return task(batches[0])
     position: dict[str, int] = {}
-    # Room for the most words that could occur; what stays untouched costs no memory.
-    codes = np.empty(ends[-1] // 2 + 2 * len(sentences), dtype=np.int32)
-    offsets = np.zeros(len(sentences) + 1, dtype=np.int64)
-    results = parallel_map(_tokenise_batch, batches, None)
-    for (first, stop), batch in zip(pairwise(bounds), results, strict=True):
-        shared = np.array([position.setdefault(w, len(position)) for w in batch.words], np.int32)
-        offsets[first + 1 : stop + 1] = offsets[first] + batch.offsets[1:]
-        look_up(shared, batch.codes, codes[offsets[first] : offsets[stop]])
+    codes, offsets = _room_for(ends)
+    for batch, found in zip(batches, parallel_map(task, batches, None), strict=True):
+        offsets[batch.start + 1 : batch.stop + 1] = offsets[batch.start] + found.offsets[1:]
+        part = codes[offsets[batch.start] : offsets[batch.stop]]
+        if known:
+            part[:] = found.codes
+        else:
+            shared = [position.setdefault(word, len(position)) for word in found.words]
+            look_up(np.array([*shared, START_MARK], np.int32), found.codes, part)
     return Tokens(list(position), codes[: offsets[-1]], offsets)
 
 
-def _tokenise_batch(sentences: pl.Series) -> Tokens:
+def _tokenise_batch(
+    sentences: pl.Series, ends: Integers, lexicon: _Lexicon | None, batch: slice
+) -> Tokens:
     from dbnkit.data.token_kernel import number_words  # Tables without text never load Numba.
 
-    # A first sentence of the two markers gives them their codes.
-    sentences = pl.concat([pl.Series([f"{UNKNOWN_WORD} {SENTENCE_END}"]), sentences], rechunk=False)
-    padded = pl.concat([sentences, pl.Series([" " * 8])], rechunk=False)
-    text = np.frombuffer(padded.str.join(" ").cast(pl.Binary).item(), dtype=np.uint8)
-    eights = np.ndarray(len(text) - 7, "<u8", text, strides=(1,))
-    ends = np.cumsum(sentences.str.len_bytes().to_numpy() + 1, dtype=np.int64)
-    codes = np.empty(len(text) // 2 + 2 * len(ends), dtype=np.int32)
-    offsets = np.empty(len(ends), dtype=np.int64)
-    spellings = np.empty(len(text) + len(ends), dtype=np.uint8)
+    if lexicon is None:
+        return _numbered(sentences[batch])[0]
+    ends = ends[batch] - (ends[batch.start - 1] if batch.start else 0)
+    codes, offsets = _room_for(ends)
+    number_words(_text(sentences[batch]), ends, *lexicon, False, codes, offsets[1:])
+    return Tokens([], codes[: offsets[-1]], offsets)
+
+
+def _numbered(sentences: pl.Series) -> tuple[Tokens, _Lexicon]:
+    from dbnkit.data.token_kernel import number_words
+
+    # A first sentence of the markers gives them their codes.
+    sentences = pl.Series([f"{SENTENCE_START} {UNKNOWN_WORD} {SENTENCE_END}"]).append(sentences)
+    text, ends = _text(sentences), _ends(sentences)
+    codes, offsets = _room_for(ends)
+    spellings = np.empty(ends[-1] + 8, dtype=np.uint8)
     # A vocabulary grows as about the square root of its text.
     slot_count = min(_FIRST_SLOTS, 64 << len(text).bit_length() // 2)
     while True:
-        slots = np.zeros((slot_count, 4), dtype=np.int64)
-        size = number_words(text, eights, ends, slots, codes, offsets, spellings)
-        if size >= 0:
-            words = spellings[:size].tobytes().decode().split("\n")[:-1]
-            return Tokens(words, codes[offsets[0] : offsets[-1]], offsets - offsets[0])
+        lexicon = _Lexicon(np.zeros((slot_count, 4), dtype=np.int64), _eights(spellings))
+        if (size := number_words(text, ends, *lexicon, True, codes, offsets[1:])) >= 0:
+            words = spellings[:size].tobytes().decode().split("\n")[1:-1]
+            return Tokens(words, codes[offsets[1] : offsets[-1]], offsets[1:] - offsets[1]), lexicon
         slot_count *= 4
+
+
+@lru_cache(maxsize=4)
+def _lexicon_of(known: Variable) -> _Lexicon:
+    from dbnkit.data.token_kernel import CODE
+
+    # A label with a space in it falls into pieces, so the numbers may differ from the codes.
+    tokens, lexicon = _numbered(pl.Series(list(known.codes)))
+    codes = np.array([*map(known.codes.get, tokens.words, repeat(UNKNOWN_CODE)), START_MARK])
+    lexicon.slots[:, CODE] = codes[lexicon.slots[:, CODE]]
+    return lexicon
+
+
+def _ends(sentences: pl.Series) -> Integers:
+    """Where each sentence ends in their `_text`."""
+    return np.cumsum(sentences.str.len_bytes().to_numpy() + 1, dtype=np.int64)
+
+
+def _text(sentences: pl.Series) -> Array:
+    """The sentences with a space after each, as `_eights`."""
+    padded = sentences.clone().append(pl.Series([" " * 8]))
+    return _eights(np.frombuffer(padded.str.join(" ").cast(pl.Binary).item(), dtype=np.uint8))
+
+
+def _eights(text: Array) -> Array:
+    """The eight bytes from each position, as one number."""
+    return np.ndarray(len(text) - 7, "<u8", text, strides=(1,))
+
+
+def _room_for(ends: Integers) -> tuple[Integers, Integers]:
+    """Codes for the most words that could occur, and offsets. What is untouched costs no memory."""
+    return np.empty(ends[-1] // 2 + len(ends), np.int32), np.zeros(len(ends) + 1, np.int64)

@@ -48,7 +48,7 @@ def code_type(state_count: int) -> type[np.signedinteger[Any]]:
     return np.int8 if state_count < 2**7 else np.int32
 
 
-@attrs.frozen
+@attrs.frozen(cache_hash=True)
 class Variable:
     """A discrete variable has `states`; a continuous one has None there, and `dimensions`.
 
