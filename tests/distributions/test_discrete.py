@@ -76,6 +76,8 @@ def test_weights_keep_their_rows_totals():
         (lambda: Deterministic(entries=[[0, 0], [0, 1]], parents="a"), "two values"),
         (lambda: Deterministic(entries=[[0, -1]], parents="a"), "must be codes"),
         (lambda: Switching({0: Table([1]), 1: Table([0.5, 0.5])}, by="a"), "has shape"),
+        (lambda: Deterministic(["x", "y"], parents="a"), "For labels, give a mapping"),
+        (lambda: SparseTable({0: {0: 1}}, parents="b[-1]", initial=[1]), "not bare numbers"),
     ],
 )
 def test_a_faulty_distribution_is_refused(make, message):

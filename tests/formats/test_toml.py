@@ -1,13 +1,16 @@
 import contextlib
 import re
 import tomllib
+from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 import tomli_w
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import dbnkit
 from dbnkit.distributions.undecided import Undecided
 from dbnkit.formats.models import load, save
 from dbnkit.network.sampling import sample_dataset
@@ -191,3 +194,21 @@ def test_a_damaged_file_gives_a_clear_error_or_a_network(parse, text, random, va
             holder[key] = value
     with contextlib.suppress(DbnkitError):
         assert parse(tomli_w.dumps(document)).variables
+
+
+@pytest.mark.parametrize("labels", [[False, True], [0.5, 1.5], list(np.array([5, 1]))], ids=str)
+def test_labels_that_are_neither_text_nor_plain_numbers_are_read_back(tmp_path, labels):
+    copy = dbnkit.SparseTable({a: {a: 1.0} for a in labels}, parents="a", states=labels)
+    network = dbnkit.Network({"a": dbnkit.Table([0.25, 0.75], states=labels), "b": copy})
+    save(network, tmp_path / "m.toml")
+    rows = pl.DataFrame({"a": labels[1:], "b": labels[1:]})
+    assert dbnkit.evaluate(tmp_path / "m.toml", rows).log_likelihood == pytest.approx(np.log(0.75))
+
+
+def test_a_tree_of_earlier_steps_is_written_as_tables_that_score_alike(tmp_path):
+    saved = Path(__file__).parents[1] / "saved" / "format-1" / "tree.dbn"
+    save(load(saved), tmp_path / "m.toml")
+    tree, tables = (
+        dbnkit.evaluate(model, saved.with_suffix(".csv")) for model in (saved, tmp_path / "m.toml")
+    )
+    assert tables.log_likelihood == pytest.approx(tree.log_likelihood)

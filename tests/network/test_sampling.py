@@ -128,3 +128,8 @@ def test_an_input_must_be_given_and_may_vary():
     assert data.columns["echo"].tolist() == [0, 2, 1, 0, 1]
     with pytest.raises(DbnkitError, match="does not model 'key'"):
         sample_dataset(network, 2, length=3)
+
+
+def test_a_given_value_matches_as_a_cell_of_a_table_does():
+    network = Network({"wet": Table([0.5, 0.5], states=[False, True])})
+    assert sample_dataset(network, 3, given={"wet": "true"}).columns["wet"].tolist() == [1, 1, 1]

@@ -59,6 +59,14 @@ class Outcomes(NamedTuple):
     cell: Integers
 
 
+def _check_initial(owner: "Distribution", _: object, initial: object) -> None:
+    if not isinstance(initial, Distribution | None):
+        raise DbnkitError(
+            f"The `initial` of a {type(owner).__name__} is a distribution, such as a Table or a "
+            "Gaussian, and not bare numbers."
+        )
+
+
 @attrs.frozen(eq=False, kw_only=True)
 class Distribution(ABC):
     """The distribution of a variable given its parents.
@@ -70,7 +78,7 @@ class Distribution(ABC):
     """
 
     parents: tuple[Node, ...] = attrs.field(default=(), converter=as_nodes)
-    initial: "Distribution | None" = None
+    initial: "Distribution | None" = attrs.field(default=None, validator=_check_initial)
     static: bool = False
     frozen: bool = False
     tie: str | None = None

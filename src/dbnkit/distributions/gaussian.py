@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dbnkit.data.arrays import as_floats
 from dbnkit.data.cases import Cases
 from dbnkit.data.variable import Variable
 from dbnkit.distributions import normal
@@ -23,10 +24,7 @@ MOST_IMPUTATIONS = 500
 def _as_numbers(values: ArrayLike | None) -> Floats | None:
     if values is None:
         return None
-    try:
-        array = np.array(values, dtype=np.float64, order="C")
-    except (TypeError, ValueError, OverflowError):
-        raise DbnkitError("A Gaussian's parameters are numbers, in rows of one length.") from None
+    array = as_floats(values, "A Gaussian's parameters")
     if not array.size or not np.isfinite(array).all():
         raise DbnkitError("A Gaussian's parameters must be finite numbers.")
     array.flags.writeable = False

@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dbnkit.data.arrays import as_floats
 from dbnkit.data.variable import MISSING, Label, Variable
 from dbnkit.distributions.base import Outcomes, Prior, Tabular, spans
 from dbnkit.distributions.drawing import Urns
@@ -158,10 +159,7 @@ def _states_in(cases: Iterator[tuple[tuple[Label, ...], float]]) -> tuple[Label,
 def _as_weights(values: ArrayLike | None) -> Floats | None:
     if values is None:
         return None
-    try:
-        weights = np.array(values, dtype=np.float64, ndmin=1)
-    except (TypeError, ValueError, OverflowError):
-        raise DbnkitError("A sparse table's probabilities must be numbers.") from None
+    weights = np.atleast_1d(as_floats(values, "A sparse table's probabilities"))
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise DbnkitError("A sparse table's probabilities must be finite, and none negative.")
     return weights
@@ -259,6 +257,11 @@ class Deterministic(Listed):
     def __attrs_post_init__(self) -> None:
         if isinstance(self.rule, np.ndarray | list):
             codes = np.asarray(self.rule)
+            if codes.dtype.kind not in "iub":
+                raise DbnkitError(
+                    "A deterministic rule that is an array holds codes: whole numbers, -1 for "
+                    "what is impossible. For labels, give a mapping or a function."
+                )
             entries = np.column_stack([np.argwhere(codes >= 0), codes[codes >= 0]])
             self._set(rule=None, entries=as_entries(entries))
         if self.entries is not None:

@@ -9,7 +9,8 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dbnkit.data.variable import Variable
+from dbnkit.data.arrays import as_floats
+from dbnkit.data.variable import START, Variable
 from dbnkit.distributions.base import Distribution, Outcomes, Prior, Tabular, flat_index, spans
 from dbnkit.distributions.drawing import Urns
 from dbnkit.runtime.arrays import Array, Floats, Integers
@@ -24,12 +25,7 @@ def as_probabilities(values: ArrayLike | None) -> Floats | None:
     """A read-only array whose last axis sums to one."""
     if values is None:
         return None
-    try:
-        array = np.array(values, dtype=np.float64, ndmin=1, order="C")
-    except (TypeError, ValueError):
-        raise DbnkitError(
-            "A table's probabilities must be numbers, in rows of one length."
-        ) from None
+    array = np.atleast_1d(as_floats(values, "A table's probabilities"))
     if not array.size or not (array >= 0).all():
         raise DbnkitError("A table's probabilities must be numbers from 0 to 1.")
     totals = array.sum(axis=-1, keepdims=True)
@@ -145,6 +141,18 @@ class Table(Tabular):
     @property
     def _row_starts(self) -> Integers:
         return np.arange(0, self.cells.size + 1, self.cells.shape[-1])
+
+
+def tabulated(
+    distribution: Distribution, variable: Variable, parents: Sequence[Variable | None]
+) -> Floats:
+    """Any discrete distribution as a full table. A parent that is None lies before the sequence."""
+    if isinstance(distribution, Table):
+        return distribution.cells
+    shape = table_shape(variable, [parent for parent in parents if parent])
+    axes = iter(np.indices(shape, dtype=np.int32).reshape(len(shape), -1))
+    columns = [next(axes) if parent else np.full(math.prod(shape), START) for parent in parents]
+    return np.exp(distribution.log_prob(next(axes), columns)).reshape(shape)
 
 
 def table_shape(variable: Variable, parents: Sequence[Variable]) -> tuple[int, ...]:

@@ -10,10 +10,10 @@ import numpy as np
 
 from dbnkit.data.textfile import read_text
 from dbnkit.data.variable import Label
-from dbnkit.formats.interchange import Draft, full_tables, located, probabilities
+from dbnkit.formats.interchange import Draft, full_tables, probabilities
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats
-from dbnkit.runtime.errors import DbnkitError, unknown_name
+from dbnkit.runtime.errors import DbnkitError, located, unknown_name
 from dbnkit.runtime.files import PathLike, replacing
 
 _MARKS = frozenset("{}()[];,|")

@@ -7,14 +7,15 @@ import attrs
 from dbnkit.data.header import require_column
 from dbnkit.data.layout import Layout
 from dbnkit.data.table import read_table
+from dbnkit.data.textfile import format_suffix
 from dbnkit.formats.fst import read_fst
 from dbnkit.formats.models import load_network
 from dbnkit.formats.toml import layout_from, network_from
-from dbnkit.formats.toml_section import Section, blaming, read_document
+from dbnkit.formats.toml_section import Section, read_document
 from dbnkit.network.automaton import Automaton, Choice
 from dbnkit.network.compose import compose
 from dbnkit.network.network import Network
-from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.errors import DbnkitError, located
 from dbnkit.runtime.files import PathLike
 
 
@@ -25,10 +26,10 @@ def read_automaton(
 
     `acceptor` says whether the fourth of an arc's four fields is a cost, where that is in doubt.
     """
-    if Path(path).suffix.lower() != ".toml":
+    if format_suffix(path) != ".toml":
         return read_fst(path, symbols=symbols, acceptor=acceptor)
     document = read_document(path)
-    with blaming(path):
+    with located(path):
         return _written_out(document.section("automaton") if "automaton" in document else document)
 
 
@@ -41,7 +42,7 @@ def read_composition(
     `trained` a composed network whose submodels take the place of the specification's.
     """
     spec, folder = read_document(path), Path(path).parent
-    with blaming(path):
+    with located(path):
         spec.allow("submodels", "automaton", "automata", "by", "restart", "data")
         by, layout = spec.get("by", str, default="transcript"), layout_from(spec)
         automata = _automata(spec, folder) if transcripts is None else _transcripts(transcripts, by)
@@ -65,7 +66,7 @@ def _submodels(spec: Section, folder: Path) -> dict[str, Network]:
 
 
 def _submodel(path: Path) -> Network:
-    if path.suffix.lower() == ".toml" and "submodels" in read_document(path):
+    if format_suffix(path) == ".toml" and "submodels" in read_document(path):
         raise DbnkitError(f"{path} is itself a composition, so it cannot be a submodel.")
     return load_network(path)
 

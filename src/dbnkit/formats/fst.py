@@ -9,7 +9,7 @@ import numpy as np
 from dbnkit.data.textfile import read_text
 from dbnkit.distributions.table import ROUNDING
 from dbnkit.network.automaton import Automaton
-from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.errors import DbnkitError, located
 from dbnkit.runtime.files import PathLike
 from dbnkit.runtime.limits import MAX_COMPILED_ARCS
 from dbnkit.runtime.progress import tell
@@ -45,10 +45,8 @@ def read_fst(
     names = None if symbols is None else _symbols(symbols)
     fst = _parsed(lines, _is_acceptor(lines) if acceptor is None else acceptor, names)
     _tell_if_unnormalised(fst, path)
-    try:
+    with located(path):
         return _automaton(fst)
-    except DbnkitError as error:
-        raise DbnkitError(f"{path}: {error}") from None
 
 
 def _lines(path: PathLike) -> list[Line]:

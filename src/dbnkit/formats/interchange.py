@@ -1,15 +1,13 @@
 """What BIF and XMLBIF can hold: an ordinary network of full tables."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
 
 from dbnkit.data.variable import Variable, as_states
-from dbnkit.distributions.base import Discrete
-from dbnkit.distributions.table import Table, table_shape
+from dbnkit.distributions.table import Table, table_shape, tabulated
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats
 from dbnkit.runtime.errors import DbnkitError, listing, unknown_name
@@ -73,15 +71,6 @@ class Draft:
         return Network({name: self.tables[name] for name in self.variables})
 
 
-@contextmanager
-def located(place: object) -> Iterator[None]:
-    """Put a place before the message of any refusal."""
-    try:
-        yield
-    except DbnkitError as error:
-        raise DbnkitError(f"{place}: {error}") from None
-
-
 def probabilities(words: Sequence[str], count: int, child: str) -> Floats:
     """Exactly `count` probabilities."""
     if len(words) != count:
@@ -100,18 +89,14 @@ def full_tables(network: Network, format_name: str) -> dict[str, Floats]:
     network.require_parameters()
     tables = {}
     for name, distribution in network.distributions.items():
-        if not isinstance(distribution, Discrete) and not network.variables[name].discrete:
+        if not network.variables[name].discrete:
             raise _cannot_hold(format_name, f"'{name}' is continuous")
         if any(node.lag for node in distribution.parents):
             raise _cannot_hold(format_name, f"'{name}' depends on an earlier step")
         if distribution.static or distribution.initial or name in network.final:
             raise _cannot_hold(format_name, f"'{name}' differs over the steps of a sequence")
-        if isinstance(distribution, Table):
-            tables[name] = distribution.cells
-            continue
-        shape = table_shape(network.variables[name], network.parent_variables(distribution))
-        *parents, values = np.indices(shape, dtype=np.int32).reshape(len(shape), -1)
-        tables[name] = np.exp(distribution.log_prob(values, parents)).reshape(shape)
+        parents = network.parent_variables(distribution)
+        tables[name] = tabulated(distribution, network.variables[name], parents)
         if not np.allclose(tables[name].sum(axis=-1), 1):
             raise _cannot_hold(format_name, f"the rows of '{name}' do not all sum to one")
     return tables

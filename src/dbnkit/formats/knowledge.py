@@ -1,12 +1,11 @@
 """The knowledge file: the fields of `Knowledge`, in TOML."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
-from dbnkit.data.textfile import read_text
 from dbnkit.formats.models import load
-from dbnkit.runtime.errors import DbnkitError, unknown_name
+from dbnkit.formats.toml_section import read_document
+from dbnkit.runtime.errors import DbnkitError, located, unknown_name
 from dbnkit.runtime.files import PathLike
 from dbnkit.structure.knowledge import Knowledge
 
@@ -39,16 +38,9 @@ def as_knowledge(source: Knowledge | PathLike | None) -> Knowledge | None:
 
 def read_knowledge(path: PathLike) -> Knowledge:
     """Read a TOML file of knowledge. The model files that it names are relative to it."""
-    text = read_text(path)
-    try:
-        fields = {key.replace("-", "_"): value for key, value in tomllib.loads(text).items()}
+    fields = {key.replace("-", "_"): value for key, value in read_document(path).items.items()}
+    with located(path):
         return Knowledge(**{key: _field(key, fields[key], Path(path).parent) for key in fields})
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise DbnkitError(
-            f"{path} is not valid TOML: {error}. Arcs and names go in straight quotes."
-        ) from None
-    except DbnkitError as error:
-        raise DbnkitError(f"{path}: {error}") from None
 
 
 def _field(key: str, value: Any, folder: Path) -> Any:

@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dbnkit.data.textfile import format_suffix
 from dbnkit.network.network import Network
 from dbnkit.runtime.errors import DbnkitError, listing
 from dbnkit.runtime.files import PathLike, existing_file, writable_file
@@ -22,7 +23,9 @@ WRITABLE = (*READABLE, "dot")
 def load(path: PathLike) -> Network | Any:
     """Open a network (.dbn, .toml, .bif, .xmlbif, .arpa) or a saved speech recogniser (.dbn)."""
     file = existing_file(path)
-    name = _format_name(file.with_suffix("") if file.suffix == ".gz" else file, READABLE, "open")
+    name = _format_name(file, format_suffix(file), READABLE, "open")
+    if name == "dbn" and file.suffix.lower() == ".gz":
+        raise DbnkitError(f"{path} is packed with gzip. Unpack it first.")
     model = _function("read", name)(file)
     if isinstance(model, dict):
         raise DbnkitError(f"{path} is a snapshot of unfinished training. Run the training again.")
@@ -31,13 +34,7 @@ def load(path: PathLike) -> Network | Any:
 
 def load_network(path: PathLike) -> Network:
     """As `load`, where only a network will do."""
-    model = load(path)
-    if not isinstance(model, Network):
-        raise DbnkitError(
-            f"{path} holds a {type(model).__name__.lower()}, but this needs a network. "
-            "A recogniser goes with the `speech` commands."
-        )
-    return model
+    return _network(load(path), str(path))
 
 
 def as_network(model: Network | Structure | PathLike) -> Network:
@@ -45,10 +42,18 @@ def as_network(model: Network | Structure | PathLike) -> Network:
     if isinstance(model, str | os.PathLike):
         return load_network(model)
     if not isinstance(model, Structure):
-        return model
+        return _network(model, "The model given")
     from dbnkit.learning.blanks import blank_network
 
     return blank_network(model)
+
+
+def _network(model: object, name: str) -> Network:
+    if not isinstance(model, Network):
+        kind = type(model).__name__
+        advice = " A recogniser goes with the `speech` commands." * (kind == "Recogniser")
+        raise DbnkitError(f"{name} is a {kind.lower()}, but this needs a network.{advice}")
+    return model
 
 
 def save(
@@ -74,11 +79,11 @@ def save(
 
 def output_format(path: PathLike) -> str:
     """The format that `save` would write. Long jobs ask first, so as not to fail at their end."""
-    return _format_name(writable_file(path), WRITABLE, "write")
+    return _format_name(writable_file(path), Path(path).suffix, WRITABLE, "write")
 
 
-def _format_name(file: Path, known: tuple[str, ...], action: str) -> str:
-    name = file.suffix.lower().removeprefix(".")
+def _format_name(file: Path, suffix: str, known: tuple[str, ...], action: str) -> str:
+    name = suffix.lower().removeprefix(".")
     if name not in known:
         raise DbnkitError(
             f"Cannot {action} {file} as a model: its name must end in one of "

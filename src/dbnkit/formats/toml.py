@@ -8,10 +8,10 @@ from dbnkit.data.layout import Layout
 from dbnkit.data.variable import SENTENCE_END, UNKNOWN_WORD, WORD
 from dbnkit.formats.toml_reading import declared_states, read_distribution
 from dbnkit.formats.toml_rows import Axis, vector, weights
-from dbnkit.formats.toml_section import Section, blaming, read_document
+from dbnkit.formats.toml_section import Section, read_document
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats
-from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.errors import DbnkitError, located
 from dbnkit.runtime.files import PathLike, replacing
 from dbnkit.structure.node import Node, as_node
 
@@ -22,7 +22,7 @@ def read_toml(path: PathLike) -> Network:
         from dbnkit.formats.composition import read_composition
 
         return read_composition(path)
-    with blaming(path):
+    with located(path):
         document.allow("variables", "data")
         return network_from(document.section("variables"), layout_from(document))
 

@@ -14,9 +14,9 @@ from dbnkit.distributions.switching import Switching
 from dbnkit.distributions.table import ROUNDING, Table, table_shape
 from dbnkit.distributions.undecided import Undecided
 from dbnkit.formats.toml_rows import OTHERS, Axis, dense, innermost, numbers, rows, vector, weights
-from dbnkit.formats.toml_section import Section, blaming
+from dbnkit.formats.toml_section import Section
 from dbnkit.runtime.arrays import Floats
-from dbnkit.runtime.errors import DbnkitError, unknown_name
+from dbnkit.runtime.errors import DbnkitError, located, unknown_name
 from dbnkit.structure.node import Node, as_nodes
 
 Axes = Mapping[str, Axis | None]
@@ -83,7 +83,7 @@ def declared_states(section: Section) -> tuple[Label, ...] | None:
         states = list(dict.fromkeys(label for part in parts for label in _mentioned(part)))
     if isinstance(states, list) and not all(type(label) in (str, int) for label in states):
         raise DbnkitError(f"The states of [{section.where}] must be text or whole numbers.")
-    with blaming(section.path("states")):
+    with located(section.path("states")):
         return as_states(states)
 
 
@@ -109,7 +109,7 @@ def _read(
     own = KEYS[kind] if kind else [key for keys in KEYS.values() for key in keys]
     section.allow(*COMMON_KEYS, *own, *extra)
     common["frozen"] = section.get("frozen", bool, default=common["frozen"])
-    with blaming(section.path("parents")):
+    with located(section.path("parents")):
         common |= {"parents": as_nodes(section.names("parents")), "tie": section.get("tie", str)}
     if "initial" in section:
         usual = kind and ("gaussian" if axes[name] is None else "table")
@@ -174,7 +174,7 @@ def _sparse(family: Family) -> Distribution:
 def _deterministic(family: Family) -> Distribution:
     where = family.section.path("values")
     rule = rows(family.section.require("values"), family.parents(family.common["parents"]), where)
-    with blaming(where):
+    with located(where):
         return Deterministic(rule, states=family.child.labels, **family.common)
 
 
@@ -197,7 +197,7 @@ def _gaussian(family: Family) -> Distribution:
     slopes = (
         _parameter(section, "weights", parents, np.atleast_2d) if "weights" in section else None
     )
-    with blaming(section.where):
+    with located(section.where):
         return Gaussian(mean, variance, weights=slopes, full=full, **family.common)
 
 
@@ -238,7 +238,7 @@ def _backoff(family: Family) -> Distribution:
         "parents": family.common["parents"] or tuple(dict.fromkeys(named))
     }
     smoothing = section.get("smoothing", str, default="kneser-ney")
-    with blaming(section.where):
+    with located(section.where):
         return Backoff(paths=paths, smoothing=smoothing, states=family.child.labels, **common)
 
 
@@ -264,7 +264,7 @@ def _switching(family: Family) -> Distribution:
         )
         for labels in _occasions(part, family.parents(by)):
             rule.setdefault(labels, number)
-    with blaming(section.where):
+    with located(section.where):
         choice = Deterministic(rule, parents=by, states=max(len(branches), 1))
         return Switching(branches, choice, states=() if axis is None else axis.labels, **common)
 

@@ -2,7 +2,6 @@
 
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any
 
 import attrs
@@ -64,18 +63,11 @@ class Section:
         return [name.strip() for name in names]
 
 
-@contextmanager
-def blaming(place: object) -> Iterator[None]:
-    """Say where in errors that do not know."""
-    try:
-        yield
-    except DbnkitError as error:
-        raise DbnkitError(f"{place}: {error}") from None
-
-
 def read_document(path: PathLike) -> Section:
     text = read_text(path)
     try:
         return Section(tomllib.loads(text))
     except (ValueError, RecursionError) as error:
-        raise DbnkitError(f"{path} is not valid TOML: {error}.") from None
+        raise DbnkitError(
+            f"{path} is not valid TOML: {error}. Names and other text go in straight quotes."
+        ) from None

@@ -1,25 +1,26 @@
 """Each kind of distribution as a section of a .toml network."""
 
 import itertools
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from dbnkit.data.variable import Label, Variable
 from dbnkit.distributions.backoff import Backoff
-from dbnkit.distributions.base import Distribution
+from dbnkit.distributions.base import Distribution, chained
 from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.distributions.input import Input
 from dbnkit.distributions.sparse import Deterministic, Listed, SparseTable
 from dbnkit.distributions.switching import Switching
-from dbnkit.distributions.table import Table, table_shape
+from dbnkit.distributions.table import Table, tabulated
 from dbnkit.distributions.undecided import Undecided
 from dbnkit.formats.toml_rows import nested
+from dbnkit.network.initial import shortened
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning
+from dbnkit.runtime.errors import DbnkitError, warn
 
 Items = dict[str, Any]
 
@@ -28,8 +29,7 @@ def variable_section(network: Network, name: str) -> Items:
     variable, distribution = network.variables[name], network[name]
     items: Items = {}
     if variable.states and not (isinstance(distribution, Backoff) and not distribution.blank):
-        numbered = variable.labels == tuple(range(variable.size))
-        items["states"] = variable.size if numbered else list(variable.labels)
+        items["states"] = variable.size if variable.numbered else _written(variable.labels)
     if variable.static:
         items["static"] = True
     items |= _section(network, variable, distribution, frozen=False)
@@ -40,6 +40,8 @@ def variable_section(network: Network, name: str) -> Items:
 
 def _section(network: Network, variable: Variable, each: Distribution, frozen: bool) -> Items:
     """`frozen` is what the section would be if it did not say."""
+    if each.backs_off and not (each.blank or isinstance(each, Backoff)):
+        each = _as_tables(network, variable, each)
     items: Items = {}
     if each.parents and not isinstance(each, Switching):
         items["parents"] = list(map(str, each.parents))
@@ -77,15 +79,27 @@ def _parameters(network: Network, variable: Variable, each: Distribution) -> Ite
             return {"type": "sparse", **weighted, "probabilities": rows}
     if each.blank:
         return {"type": "table"}
-    table = each.cells if isinstance(each, Table) else _tabulated(each, variable, parents)
+    table = tabulated(each, variable, parents)
     by_row = (_row(row, variable.labels) for row in table.reshape(-1, variable.size))
     return {"probabilities": nested(zip(_combinations(parents), by_row, strict=True))}
 
 
-def _tabulated(each: Distribution, variable: Variable, parents: Sequence[Variable]) -> Floats:
-    shape = table_shape(variable, parents)
-    *columns, values = np.indices(shape, dtype=np.int32).reshape(len(shape), -1)
-    return np.exp(each.log_prob(values, columns))
+def _as_tables(network: Network, variable: Variable, tree: Distribution) -> Distribution:
+    """A tree needs no `initial`, but a table needs one until every parent is in the sequence."""
+    tables: list[Distribution] = []
+    for stage in [tree] if tree.initial else shortened(tree):
+        known = [network.variable(n.name) if n in stage.parents else None for n in tree.parents]
+        cells = tabulated(tree, variable, known)
+        tables.append(
+            Table(cells, parents=stage.parents, states=variable.labels, frozen=tree.frozen)
+        )
+    tables[0] = attrs.evolve(tables[0], tie=tree.tie)
+    return chained([*tables, *(stage.distribution for stage in list(tree.stages())[1:])])
+
+
+def _written(labels: Iterable[Label]) -> list[Label]:
+    """A file's labels are whole numbers or text. Data matches them by their text."""
+    return [label if type(label) is int else str(label) for label in labels]
 
 
 def _combinations(parents: Sequence[Variable]) -> list[tuple[Label, ...]]:
@@ -102,7 +116,10 @@ def _labelled(each: Listed, variables: Sequence[Variable]) -> list[tuple[Label, 
             f"The rule of '{variables[-1].name}' cannot be written until its parents' states are "
             "known. List them, or fit the network first."
         )
-    columns = (v.decode(codes).tolist() for v, codes in zip(variables, each.listed.T, strict=True))
+    columns = (
+        _written(v.decode(codes).tolist())
+        for v, codes in zip(variables, each.listed.T, strict=True)
+    )
     return list(zip(*columns, strict=True))
 
 
@@ -119,11 +136,9 @@ def _gaussian(each: Gaussian, parents: Sequence[Variable]) -> Items:
 
 def _backoff(variable: Variable, each: Backoff) -> Items:
     if not each.blank:
-        warnings.warn(
+        warn(
             f"A .toml file holds the back-off paths of '{variable.name}' but not its counts, so "
-            "it must be fitted again. A .dbn file holds both.",
-            DbnkitWarning,
-            stacklevel=2,
+            "it must be fitted again. A .dbn file holds both."
         )
     paths = [
         {
@@ -143,7 +158,7 @@ def _switching(network: Network, variable: Variable, each: Switching) -> Items:
     branches = []
     for when, branch in zip(occasions, each.branches, strict=True):
         own = branch.variable(variable.name).states
-        fewer = {"states": list(own)} if own and branch.blank and own != variable.states else {}
+        fewer = {"states": _written(own)} if own and branch.blank and own != variable.states else {}
         branches.append(
             {"when": when, **fewer, **_section(network, variable, branch, frozen=False)}
         )

@@ -9,9 +9,9 @@ from defusedxml.ElementTree import fromstring
 
 from dbnkit.data.textfile import read_text
 from dbnkit.data.variable import Label
-from dbnkit.formats.interchange import Draft, full_tables, located, probabilities
+from dbnkit.formats.interchange import Draft, full_tables, probabilities
 from dbnkit.network.network import Network
-from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.errors import DbnkitError, located
 from dbnkit.runtime.files import PathLike, replacing
 
 # XML has no way to write most control characters, and readers trim the text of an element.

@@ -31,8 +31,10 @@ class Arcs(NamedTuple):
 
 
 def _as_weights(choice: Choice) -> Mapping[str, float]:
+    if isinstance(choice, str) or not isinstance(choice, Iterable):
+        return {str(choice): 1.0}
     if not isinstance(choice, Mapping):
-        return dict.fromkeys([choice] if isinstance(choice, str) else map(str, choice), 1.0)
+        return dict.fromkeys(map(str, choice), 1.0)
     for state, weight in choice.items():
         number = isinstance(weight, int | float | np.number) and not isinstance(weight, bool)
         if not number or not 0 <= weight < 1e300:

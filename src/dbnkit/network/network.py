@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import dbnkit
+from dbnkit.data.arrays import as_floats
 from dbnkit.data.layout import Layout
 from dbnkit.data.variable import SENTENCE_END, WORD, Variable
 from dbnkit.distributions.base import Distribution, bind
@@ -20,8 +21,8 @@ from dbnkit.structure.structure import Structure
 
 
 def _as_distributions(distributions: Mapping[str, Distribution]) -> Mapping[str, Distribution]:
-    if not distributions:
-        raise DbnkitError("A network needs at least one variable.")
+    if not isinstance(distributions, Mapping) or not distributions:
+        raise DbnkitError("A network needs at least one variable: map its name to a distribution.")
     for name, distribution in distributions.items():
         if not isinstance(distribution, Distribution):
             raise DbnkitError(f"'{name}' needs a distribution, such as a Table or a Gaussian.")
@@ -29,7 +30,7 @@ def _as_distributions(distributions: Mapping[str, Distribution]) -> Mapping[str,
 
 
 def _as_weights(final: Mapping[str, ArrayLike]) -> Mapping[str, Floats]:
-    return {name: np.array(weights, dtype=np.float64) for name, weights in final.items()}
+    return {name: as_floats(each, f"The final weights of '{name}'") for name, each in final.items()}
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -111,7 +112,7 @@ class Network:
         # A newly named kind of row replaces the assumed one.
         reshaped = self.layout is None and roles.keys() & {"sequence", "time", "text"}
         layout = Layout() if reshaped else self.table_layout
-        return attrs.evolve(self, layout=attrs.evolve(layout, **roles))
+        return attrs.evolve(self, layout=layout.changed(**roles))
 
     def variable(self, name: str) -> Variable:
         if name not in self.variables:

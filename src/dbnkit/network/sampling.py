@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from dbnkit.data.arrays import column_from_array, offsets_from_lengths
 from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.labels import match_labels
 from dbnkit.data.layout import Layout
 from dbnkit.data.variable import (
     MISSING,
@@ -130,11 +131,11 @@ def _encoded(variable: Variable, values: Any) -> Array:
             size = counted(variable.dimensions, "number")
             raise DbnkitError(f"Each value given for '{variable.name}' must be {size}.") from None
         return column_from_array(variable.name, numbers, None, static=variable.static)[1]
-    codes = variable.codes
-    try:
-        found = [codes[str(label)] for label in np.array(values, dtype=object).ravel()]
-    except KeyError as error:
-        raise unknown_name("state", error.args[0], codes, f"'{variable.name}'") from None
+    labels = np.array(values, dtype=object).ravel()
+    found = match_labels(labels, variable.labels)
+    if None in found:
+        stranger = str(labels[found.index(None)])
+        raise unknown_name("state", stranger, variable.codes, f"'{variable.name}'")
     return np.array(found, dtype=code_type(variable.size))
 
 
