@@ -1,3 +1,4 @@
+import gzip
 import json
 import math
 import os
@@ -71,6 +72,26 @@ def test_the_verbs_open_a_model_that_is_named_by_its_path(door):
     assert dbnkit.infer("door.dbn", heard).equals(dbnkit.infer(opened, heard))
     assert dbnkit.fit(Path("door.dbn"), heard, iterations=1).arcs == opened.arcs
     assert dbnkit.sample("door.dbn", 2, length=3).step_count == 6
+    assert dbnkit.show("door.dbn") == dbnkit.show(opened)
+    assert dbnkit.picture("door.dbn", hidden="door") == dbnkit.picture(opened, hidden=["door"])
+    complete = dbnkit.sample(opened, 5, length=3)
+    assert dbnkit.score("door.dbn", complete, "bic") == dbnkit.score(opened, complete, "bic")
+    with pytest.raises(dbnkit.DbnkitError, match="is a dataset, but this needs a network"):
+        dbnkit.evaluate(complete, opened)
+
+
+@pytest.mark.parametrize(
+    ("option", "warning"),
+    [("--steps=3", "only in a forecast"), ("--ignore=nois", "Did you mean 'noise'")],
+)
+def test_an_option_that_does_nothing_is_pointed_out(run, door, option, warning):
+    assert warning in run("infer", *door, option, "-o", "out.csv").stderr
+
+
+def test_a_gzipped_text_holds_the_sentences_alone(run):
+    for name in ("plain.txt", "packed.txt.gz"):
+        run("sample", LANGUAGE, "-n", 5, "-o", name)
+    assert gzip.decompress(Path("packed.txt.gz").read_bytes()) == Path("plain.txt").read_bytes()
 
 
 def test_an_unseen_label_is_an_error_unless_declared_missing(run, door):

@@ -16,6 +16,7 @@ from dbnkit.cli.options import (
     UnseenLabels,
     Workers,
     assignments,
+    repeatable,
 )
 from dbnkit.cli.output import Outcome
 from dbnkit.runtime.errors import DbnkitError, counted
@@ -36,12 +37,8 @@ def fit(
         int | None,
         Option(min=1, help="How many starting points compete.", show_default="as needed"),
     ] = None,
-    states: Annotated[
-        list[str] | None, Option(metavar="NAME=N", help="A hidden variable's states. Repeatable.")
-    ] = None,
-    freeze: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Keep a variable's parameters. Repeatable.")
-    ] = None,
+    states: Annotated[list[str] | None, repeatable("NAME=N", "A hidden variable's states.")] = None,
+    freeze: Annotated[list[str] | None, repeatable("NAME", "Keep a variable's parameters.")] = None,
     variance_floor: Annotated[
         float, Option(min=0, help="The least variance, as a share of the data's.")
     ] = 1e-9,

@@ -7,23 +7,27 @@ from typing import Annotated, Any
 from typer import Option
 
 import dbnkit
-from dbnkit.cli.options import Data, Model, Output, Seed, TableOptions, Workers, assignments
+from dbnkit.cli.options import (
+    Data,
+    Ess,
+    Model,
+    Output,
+    ScoreName,
+    Seed,
+    TableOptions,
+    Workers,
+    assignments,
+    repeatable,
+)
 from dbnkit.cli.output import Outcome, say
 from dbnkit.runtime.errors import DbnkitError, unknown_name
 from dbnkit.runtime.registry import registered, setting_names
 from dbnkit.scores.registry import SCORES
 from dbnkit.search.registry import SEARCHES
 
-
-def _repeatable(metavar: str, help: str, *names: str) -> Any:
-    return Option(*names, metavar=metavar, help=f"{help} Repeatable.")
-
-
-ScoreName = Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(SCORES)}.")]
 SearchName = Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(SEARCHES)}.")]
-Ess = Annotated[float | None, Option(help="The equivalent sample size of bde.", show_default="1")]
 Settings = Annotated[
-    list[str] | None, _repeatable("NAME=VALUE", "A setting of the score or the search.", "--set")
+    list[str] | None, repeatable("NAME=VALUE", "A setting of the score or the search.", "--set")
 ]
 
 
@@ -39,21 +43,21 @@ def learn(
     max_parents: Annotated[
         int | None, Option(min=0, help="The most parents of a variable.")
     ] = None,
-    require: Annotated[list[str] | None, _repeatable("ARC", 'An arc to keep, as "a -> b".')] = None,
+    require: Annotated[list[str] | None, repeatable("ARC", 'An arc to keep, as "a -> b".')] = None,
     forbid: Annotated[
-        list[str] | None, _repeatable("ARC", "An arc to rule out; * is any variable.")
+        list[str] | None, repeatable("ARC", "An arc to rule out; * is any variable.")
     ] = None,
     knowledge: Annotated[
         Path | None, Option(help="A .toml file of constraints and beliefs.")
     ] = None,
     derive: Annotated[
-        list[str] | None, _repeatable("NAME", "Offer the word 'classes' or a 'cache' as parents.")
+        list[str] | None, repeatable("NAME", "Offer the word 'classes' or a 'cache' as parents.")
     ] = None,
     hidden: Annotated[
-        list[str] | None, _repeatable("NAME=STATES", "A hidden variable, new at each step.")
+        list[str] | None, repeatable("NAME=STATES", "A hidden variable, new at each step.")
     ] = None,
     hidden_static: Annotated[
-        list[str] | None, _repeatable("NAME=STATES", "A hidden variable of the whole sequence.")
+        list[str] | None, repeatable("NAME=STATES", "A hidden variable of the whole sequence.")
     ] = None,
     ess: Ess = None,
     settings: Settings = None,
@@ -72,7 +76,6 @@ def learn(
     """Learn a network's structure and parameters from a table or a text."""
     from dbnkit.data.read import layout_of
     from dbnkit.data.sharding import as_data
-    from dbnkit.formats.knowledge import as_knowledge
     from dbnkit.formats.models import output_format
     from dbnkit.report.summary import data_summary, findings
 
@@ -89,7 +92,7 @@ def learn(
         max_parents=max_parents,
         require=require or (),
         forbid=forbid or (),
-        knowledge=as_knowledge(knowledge),
+        knowledge=knowledge,
         derive=derive or (),
         hidden=_parsed(hidden),
         hidden_static=_parsed(hidden_static),

@@ -6,24 +6,22 @@ from typing import Annotated
 from typer import Argument, Option
 
 import dbnkit
-from dbnkit.cli.options import Given, Model, OptionalOutput, Output, Seed, assignments
+from dbnkit.cli.options import Given, Model, OptionalOutput, Output, Seed, assignments, repeatable
 from dbnkit.cli.output import Outcome, say
 
 
 def show(
     model: Model,
     output: OptionalOutput = None,
-    hidden: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Draw a variable as hidden. Repeatable.")
-    ] = None,
+    hidden: Annotated[list[str] | None, repeatable("NAME", "Draw a variable as hidden.")] = None,
 ) -> Outcome:
     """Summarise a model, draw it, or write a report.
 
     The output's name ends in .svg or .png for a picture, or in .html for a report.
     """
-    from dbnkit.report.subject import network_of
+    from dbnkit.report.subject import network_of, opened
 
-    loaded = dbnkit.load(model)
+    loaded = opened(model)
     network, text = network_of(loaded), dbnkit.show(loaded, output, hidden=hidden or None)
     facts = {"arcs": network.arcs, "variables": list(network), "static": network.structure.static}
     return Outcome(facts, f"Wrote {output}." if output else text)
@@ -55,13 +53,13 @@ def sample(
     seed: Seed = 0,
 ) -> Outcome:
     """Draw rows, sequences or sentences from a model."""
+    from dbnkit.data.textfile import format_suffix
     from dbnkit.data.write import writable_table, write_table
-    from dbnkit.formats.models import load_network
 
     writable_table(output)
-    data = dbnkit.sample(load_network(model), n, length=length, given=assignments(given), seed=seed)
+    data = dbnkit.sample(model, n, length=length, given=assignments(given), seed=seed)
     frame = dbnkit.to_frame(data)
-    if output.suffix.lower() == ".txt" and data.layout.text and not data.layout.sequence:
+    if format_suffix(output) == ".txt" and data.layout.text and not data.layout.sequence:
         if frame.width > 1:
             say("A .txt file holds the sentences alone. Write .csv to keep their context.")
         frame = frame.select(data.layout.text)

@@ -6,6 +6,12 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from dbnkit.runtime.errors import DbnkitError
+from dbnkit.scores.registry import SCORES
+
+
+def repeatable(metavar: str, help: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=f"{help} Repeatable.")
+
 
 Data = Annotated[
     Path, Argument(help="A table (CSV, TSV, Parquet, JSON Lines, xlsx) or a text corpus.")
@@ -21,15 +27,15 @@ Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Use the workers of this Dask scheduler instead.")
 ]
 """Every command that takes `workers` gets this too."""
-Given = Annotated[
-    list[str] | None, Option(metavar="NAME=VALUE", help="A variable's value. Repeatable.")
-]
+Given = Annotated[list[str] | None, repeatable("NAME=VALUE", "A variable's value.")]
 Beam = Annotated[
     float | None, Option(min=0, help="Drop states this many nats behind the best; not exact.")
 ]
 UnseenLabels = Annotated[
     Literal["error", "missing"], Option(help="What to make of a label that training never met.")
 ]
+ScoreName = Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(SCORES)}.")]
+Ess = Annotated[float | None, Option(help="The equivalent sample size of bde.", show_default="1")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
 
 TableOptions = dict[str, Any]

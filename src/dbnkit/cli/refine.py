@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dbnkit.cli.learn import Ess, ScoreName
-from dbnkit.cli.options import TableOptions
+from dbnkit.cli.options import Ess, ScoreName, TableOptions
 from dbnkit.cli.output import Outcome
 
 _WORTH_SHOWING = 0.01

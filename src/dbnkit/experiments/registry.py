@@ -8,3 +8,4 @@ EXPERIMENTS = {
     "factored": "dbnkit.experiments.factored:run",
     "digits": "dbnkit.experiments.digits:run",
 }
+ON_REAL_DATA = ("corpus", "digits")

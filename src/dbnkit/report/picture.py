@@ -15,7 +15,7 @@ from dbnkit.report.layers import layer_scene
 from dbnkit.report.scene import FONT_SIZE, NODE_HEIGHT, Box, Curve, Panel, Scene, node_label
 from dbnkit.report.slices import slice_scene
 from dbnkit.report.strength import arc_strengths
-from dbnkit.report.subject import Model, hidden_in, network_of
+from dbnkit.report.subject import Model, hidden_in, network_of, opened
 
 MARGIN = 26.0
 LEGEND_WIDTH = 400.0
@@ -33,6 +33,7 @@ def draw(model: Model, hidden: Collection[str] | None = None) -> Figure:
     All but the `hidden` variables are shaded. By default those are the ones that the training data
     lacked or, in a hand-written dynamic network, the temporal ones that have children.
     """
+    model = opened(model)
     network, unshaded = network_of(model), hidden_in(model, hidden)
     structure = network.structure
     scene = slice_scene(structure) if structure.lags or structure.static else layer_scene(structure)

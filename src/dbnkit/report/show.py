@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from dbnkit.network.network import Network
-from dbnkit.report.subject import Model, hidden_in, network_of
+from dbnkit.report.subject import Model, hidden_in, network_of, opened
 from dbnkit.report.summary import summary
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike, writable_file
@@ -20,6 +20,7 @@ def show(
 
     `hidden` names the variables to leave unshaded; see `draw`.
     """
+    model = opened(model)
     network = network_of(model)
     if path is not None:
         _write(network, writable_file(path), hidden_in(model, hidden))

@@ -17,7 +17,7 @@ from dbnkit.data.write import label_series
 from dbnkit.formats.models import as_network
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array
-from dbnkit.runtime.errors import DbnkitError, unknown_name
+from dbnkit.runtime.errors import DbnkitError, unknown_name, warn
 from dbnkit.runtime.files import PathLike
 from dbnkit.runtime.workers import Workers
 from dbnkit.verbs.steps import sequence_frame, step_frame
@@ -47,6 +47,8 @@ def infer(
     """
     if mode not in get_args(Mode):
         raise unknown_name("mode", mode, get_args(Mode))
+    if steps != 1 and mode != "forecast":
+        warn(f"--steps counts only in a forecast, and the mode is '{mode}'.")
     network = as_network(network)
     network.require_parameters()
     if network.models_text:

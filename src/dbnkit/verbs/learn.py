@@ -6,6 +6,7 @@ from typing import Any
 from dbnkit.data.read import DataSource
 from dbnkit.data.sharding import as_data
 from dbnkit.formats.knowledge import as_knowledge
+from dbnkit.formats.models import as_network
 from dbnkit.learning import structure
 from dbnkit.learning.scoring import Scores
 from dbnkit.network.network import Network
@@ -62,12 +63,14 @@ def learn_structure(
 
 
 def score(
-    model: Structure | Network, data: DataSource, score: str = "auto", **settings: Any
+    model: Structure | Network | PathLike, data: DataSource, score: str = "auto", **settings: Any
 ) -> Scores:
     """The score of a structure, or of a network's, in all and by variable. Higher is better.
 
     The `settings` are `seed`, `workers`, and the score's own, such as `ess`.
     """
+    if not isinstance(model, Structure):
+        model = as_network(model)
     if isinstance(model, Network) and model.models_text:
         from dbnkit.language.corpus import training_text
 
