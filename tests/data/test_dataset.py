@@ -1,9 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbnkit import Dataset, DbnkitError
+from dbnkit import Dataset, DbnkitError, DbnkitWarning
 from dbnkit.data.variable import START
 from dbnkit.structure.node import Node
 
@@ -47,6 +48,9 @@ def test_none_nan_and_masks_are_missing():
         ({"x": [1, 7]}, {"states": {"x": 3}}, "holds '7'"),
         ({"x": [1.0, np.inf]}, {}, "infinite at entry 1"),
         ({"x": [[1, 2], [3, 4]]}, {}, "pass floats"),
+        ({"x": [[1.0], [1.0, 2.0]]}, {}, "end to end"),
+        ({"x": [1, 2]}, {"static": {"x": [1]}}, "Give it once"),
+        ({"x": [1, 2]}, {"soft": {"x": "high"}}, "must be numbers"),
     ],
 )
 def test_bad_arrays_are_refused(arrays, options, message):
@@ -63,3 +67,27 @@ def test_sequences_are_chosen_as_numpy_would_and_bad_choices_are_refused():
         for method in (data.take, data.without):
             with pytest.raises(DbnkitError, match="from 0 to 2"):
                 method(choice)
+
+
+@pytest.mark.parametrize(
+    "labels", [["x", np.nan, "y"], pd.Series(["x", None, "y"], dtype="string")]
+)
+def test_a_gap_among_labels_is_no_label(labels):
+    data = Dataset.from_arrays({"a": labels})
+    assert data.variables["a"].decode(data.columns["a"]).tolist() == ["x", None, "y"]
+
+
+def test_floats_stay_continuous_beside_none():
+    data = Dataset.from_arrays({"x": [1.5, None, 2], "n": [1, None, np.nan]})
+    np.testing.assert_array_equal(data.columns["x"], [[1.5], [np.nan], [2]])
+    assert data.variables["n"].states == (1,)
+
+
+def test_truth_values_are_decoded_as_such():
+    data = Dataset.from_arrays({"a": [True, False]})
+    assert list(map(repr, data.variables["a"].decode(data.columns["a"]))) == ["True", "False"]
+
+
+def test_states_of_no_array_are_pointed_out():
+    with pytest.warns(DbnkitWarning, match="declared for 'b'"):
+        Dataset.from_arrays({"a": [0, 1]}, states={"b": 3})

@@ -332,3 +332,38 @@ def test_column_names_are_never_patterns(saved):
 
 def test_unnamed_pandas_columns_are_named_by_their_numbers():
     assert list(read(pd.DataFrame([[1, 2], [3, 4]])).variables) == ["0", "1"]
+
+
+def test_a_column_name_may_be_wrapped_over_lines(saved):
+    path = saved('Title\n"first\nname",b\nx,1\ny,2\n')
+    assert list(read(path).variables) == ["first\nname", "b"]
+    assert list(read(path, ignore="first name").variables) == ["b"]
+
+
+def test_a_quoted_cell_may_be_as_long_as_a_document(saved):
+    document = "so, on\n" * 30_000
+    assert read_table(saved(f'n,text\n1,"{document}"\n')).rows() == [("1", document)]
+
+
+def test_a_workbook_loses_its_hidden_sheet_and_its_repeated_header(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        old, new = book.add_worksheet(), book.add_worksheet()
+        for row, cells in enumerate([FRAME.columns, *ROWS[:2], FRAME.columns, *ROWS[2:]]):
+            new.write_row(row, 0, cells)
+            old.write_row(row, 0, [f"a{row}", "b"])
+        new.activate()
+        old.hide()
+    assert content(tmp_path / "t.xlsx") == EXPECTED
+
+
+def test_tables_that_a_folder_of_shards_passes_over_are_named(tmp_path):
+    (tmp_path / "year=2025").mkdir()
+    FRAME.write_parquet(tmp_path / "part.parquet")
+    FRAME.write_csv(tmp_path / "more.csv")
+    with pytest.warns(DbnkitWarning, match=r"not 'more\.csv', 'year=2025'"):
+        read(tmp_path)
+
+
+def test_options_may_be_none_or_name_a_column_by_its_number():
+    frame = pd.DataFrame([[1, 2, 3], [1, 4, 5]])
+    assert list(read(frame, sequence=0, ignore=[1], discrete=None).variables) == ["2"]

@@ -166,6 +166,15 @@ def test_with_a_time_column_row_order_does_not_matter(order):
         ["9:30", "10:00", "10:30"],
         ["11:00 AM", "12:00 PM", "1:00 PM"],
         ["week 9", "week 10", "week 11"],
+        ["day -1", "day 0", "day 1"],
+        ["day -3", "day -2", "day -1"],
+        ["visit-9", "visit-10", "visit-11"],
+        ["31-Dec-99", "1-Jan-00", "2-Jan-00"],
+        ["31 Dec 23", "1 Jan 24", "2 Jan 24"],
+        ["Dec-23", "Jan-24", "Feb-24"],
+        ["Dec-99", "Jan-00", "Feb-00"],
+        ["Dec-2023", "Jan-2024", "Feb-2024"],
+        ["12/09", "01/10", "02/10"],
     ],
     ids=lambda times: times[0],
 )
@@ -179,6 +188,7 @@ def test_times_sort_by_their_meaning(times):
     ("times", "message"),
     [
         (["01/02/2024", "01/03/2024"], "'01/02/2024' .* is ambiguous"),
+        (["Jan 30", "Jan 31", "Feb 01"], "'Feb 01' .* in a day or in a year"),
         (["2024-01-01", "soon"], "Row 2 .* 'soon'"),
         (["2024-02-28", "2024-02-30"], "Row 2 .* '2024-02-30'"),
         (["2", "1", "2"], "Rows 1 and 3 .* both have the time '2'"),

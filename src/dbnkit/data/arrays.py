@@ -1,12 +1,15 @@
 """Turning users' arrays into columns."""
 
 from collections.abc import Iterable
+from numbers import Real
+from types import NoneType
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dbnkit.data.variable import MISSING, Label, Variable, as_states, code_type
-from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError, listing
 
 
@@ -24,7 +27,9 @@ def column_from_array(
     name: str, values: ArrayLike, states: int | Iterable[Label] | None, *, static: bool
 ) -> tuple[Variable, Array]:
     """The variable that `values` are of, and its column."""
-    array = np.asanyarray(values)
+    array = _as_array(name, values)
+    if array.dtype.kind == "O" and states is None and _are_floats(array):
+        array = array.astype(np.float64)
     if array.dtype.kind == "f" and states is None:
         column = _continuous_column(name, array)
         return Variable(name, static=static, dimensions=column.shape[1]), column
@@ -46,6 +51,40 @@ def column_from_array(
             )
         labels, codes = declared, np.array([*map(position.get, labels), MISSING])[codes]
     return Variable(name, labels, static=static), codes.astype(code_type(len(labels)))
+
+
+def _as_array(name: str, values: Any) -> Array:
+    """As NumPy makes it, but what stands for a missing value still does."""
+    try:
+        array = np.asanyarray(values)
+    except ValueError:
+        raise DbnkitError(
+            f"The entries of '{name}' differ in length. Lay its sequences end to end, and give "
+            "their `lengths`."
+        ) from None
+    if array.dtype.kind == "O" and hasattr(values, "isna"):  # pandas' NA cannot be compared.
+        return np.where(values.isna(), np.array(None), array)
+    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):  # NaN has become 'nan'.
+        cells = np.array(values, dtype=object)
+        return np.asanyarray(np.ma.array(array, mask=cells != cells))
+    return array
+
+
+def _are_floats(array: Array) -> bool:
+    """Whether objects would be floats, were it not for the None among them."""
+    kinds = set(map(type, array.flat)) - {NoneType}
+    numeric = all(issubclass(kind, Real) for kind in kinds)
+    return numeric and any(
+        cell == cell for cell in array.flat if isinstance(cell, float | np.floating)
+    )
+
+
+def as_floats(values: ArrayLike, what: str) -> Floats:
+    """A copy of a user's numbers, which are called `what` if they are none."""
+    try:
+        return np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError):
+        raise DbnkitError(f"{what} must be numbers, in rows of one length.") from None
 
 
 def _continuous_column(name: str, array: Array) -> Array:

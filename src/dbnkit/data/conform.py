@@ -1,6 +1,5 @@
 """New data, in the terms of a network's variables."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
@@ -21,8 +20,9 @@ from dbnkit.data.table import TableSource, read_table, require_rows, source_name
 from dbnkit.data.variable import WORD, Variable
 from dbnkit.data.vocabulary import is_open, with_vocabularies
 from dbnkit.data.written import as_written
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, listing, unknown_name
+from dbnkit.runtime.errors import DbnkitError, listing, unknown_name, warn
 from dbnkit.runtime.progress import tell
+from dbnkit.runtime.workers import Workers
 
 SEQUENCE = "sequence"
 """The column that tells sequences apart where no table has named one."""
@@ -34,6 +34,7 @@ def conform(
     layout: Layout | None = None,
     *,
     unseen: Unseen = "error",
+    workers: Workers = 1,
 ) -> Dataset:
     """The data of `variables`, with their states and staticness; a table is read with `layout`.
 
@@ -44,7 +45,7 @@ def conform(
         data = _matching(gathered(source), variables)
     else:
         data = _read_matching(source, variables, layout or Layout())
-    return recode(data, variables, unseen)
+    return recode(data, variables, unseen, workers)
 
 
 def _matching(data: Dataset, variables: Mapping[str, Variable]) -> Dataset:
@@ -75,15 +76,7 @@ def _read_matching(
 ) -> Dataset:
     name, steps = source_name(source), layout.shape == "steps"
     corpus = read_corpus(source, layout) if WORD in variables else None
-    frame, layout = corpus or (
-        read_table(
-            source,
-            delimiter=layout.delimiter,
-            encoding=layout.encoding,
-            keep_empty_rows=True,
-        ),
-        layout,
-    )
+    frame, layout = corpus or (read_table(source, layout, keep_empty_rows=True), layout)
     layout = _present_roles(frame, layout, variables, name)
     roles = [column for role in ROLES if (column := getattr(layout, role)) is not None]
     if roles or not steps:  # Otherwise a blank row is a step at which nothing was observed.
@@ -127,8 +120,7 @@ def _present_roles(
     if layout.group and not found["group"]:
         tell(f"{source} has no column '{layout.group}', so its rows are not grouped.")
     if layout.time and not found["time"] and layout.text is None:
-        message = f"{source} has no column '{layout.time}', so its rows are taken in their order."
-        warnings.warn(message, DbnkitWarning, stacklevel=2)
+        warn(f"{source} has no column '{layout.time}', so its rows are taken in their order.")
     return attrs.evolve(layout, **found)
 
 
@@ -141,7 +133,7 @@ def _report_one_sequence(
         c for c in columns if not known & {plain_name(c), plain_name(c.rpartition(".")[0] or c)}
     ]:
         advice = f"If {listing(spare)} tells sequences apart, name it with --sequence."
-        warnings.warn(f"{message} {advice}", DbnkitWarning, stacklevel=2)
+        warn(f"{message} {advice}")
     else:
         tell(message)
 
@@ -168,6 +160,10 @@ def _variable_columns(
     ]
     names = _variable_names(offered, variables)
     _report_columns(offered, [*names, *[WORD] * (layout.text is not None)], variables, source)
+    for name in layout.ignore:
+        absent = not find_column(name, [*frame.columns, *vectors])
+        if absent and (alike := get_close_matches(name, names, n=1, cutoff=0.8)):
+            warn(f"{source} has no column '{name}' to ignore. Did you mean '{alike[0]}'?")
     columns = [frame[role] for role in roles]
     for old, new in names.items():
         if old in vectors and variables[new].discrete:
@@ -201,6 +197,6 @@ def _report_columns(
         # A misspelt column would otherwise pass for a hidden variable.
         absent = [name for name in variables if name not in used]
         if any(get_close_matches(name, absent, cutoff=0.8) for name in unused[:20]):
-            warnings.warn(f"{message} Is one misspelt?", DbnkitWarning, stacklevel=2)
+            warn(f"{message} Is one misspelt?")
         else:
             tell(message)

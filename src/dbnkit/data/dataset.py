@@ -9,11 +9,11 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dbnkit.data.arrays import column_from_array, offsets_from_lengths
+from dbnkit.data.arrays import as_floats, column_from_array, offsets_from_lengths
 from dbnkit.data.layout import Layout
 from dbnkit.data.variable import START, Label, Variable
 from dbnkit.runtime.arrays import Array, Floats, Integers
-from dbnkit.runtime.errors import DbnkitError, unknown_name
+from dbnkit.runtime.errors import DbnkitError, listing, unknown_name, warn
 from dbnkit.structure.node import Node
 
 
@@ -58,15 +58,18 @@ class Dataset:
         Floats are continuous; anything else is a label. None, NaN and masked entries are missing.
         `static` arrays have an entry per sequence. `states` declares a variable's states.
         """
-        variables, columns = {}, {}
-        for is_static, given in ((False, arrays), (True, static or {})):
+        static, states, variables, columns = static or {}, states or {}, {}, {}
+        if twice := [name for name in static if name in arrays]:
+            raise DbnkitError(f"'{twice[0]}' is given both by step and as static. Give it once.")
+        if idle := [name for name in states if name not in {*arrays, *static, *(soft or ())}]:
+            warn(f"States are declared for {listing(idle)}, but no array has such a name.")
+        for is_static, given in ((False, arrays), (True, static)):
             for name, values in given.items():
-                declared = (states or {}).get(name)
                 variables[name], columns[name] = column_from_array(
-                    name, values, declared, static=is_static
+                    name, values, states.get(name), static=is_static
                 )
         likelihoods = {
-            name: np.ascontiguousarray(values, dtype=np.float64)
+            name: np.atleast_1d(as_floats(values, f"The soft evidence for '{name}'"))
             for name, values in (soft or {}).items()
         }
         per_step = [*(columns[name] for name in arrays), *likelihoods.values()]

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from dbnkit.data.compact import compact, stacked
 from dbnkit.data.header import HEAD_ROWS, header_position, with_header, without_repeated_header
+from dbnkit.data.layout import Layout
 from dbnkit.data.textfile import format_suffix, read_utf8
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike
@@ -21,6 +23,8 @@ FORMULA = r"'*\s*[=+\-@\t\r]"
 """How text starts if it is written behind an apostrophe, lest a spreadsheet run it."""
 
 _HEAD_BYTES = 2**20
+_BLOCK_BYTES = 2**26
+_FEW_BLOCKS = 4  # So many are read faster as one.
 _DECIMAL_COMMA = r"^\s*([+-]?\d+(,\d+)?([eE][+-]?\d+)?|NA)?\s*$"
 
 
@@ -29,28 +33,29 @@ class _Record(NamedTuple):
     cells: list[str]
 
 
-def read_delimited(
-    path: PathLike, delimiter: str | None = None, encoding: str | None = None
-) -> pl.DataFrame:
-    """The file's cells as text, null where empty."""
-    content, source = read_utf8(path, encoding), str(path)
+def read_delimited(path: PathLike, layout: Layout | None) -> pl.DataFrame:
+    """The file's cells as text, null where empty. A `layout` keeps a large table compact."""
+    options, source = layout or Layout(), str(path)
+    content = read_utf8(path, options.encoding)
     head = content[:_HEAD_BYTES].decode(errors="ignore").split("\n", HEAD_ROWS)[:HEAD_ROWS]
     if not any(line.strip() for line in head):
         raise DbnkitError(f"{source} is empty. A table needs a header and at least one row.")
-    delimiter = _as_delimiter(delimiter) if delimiter else _likely_delimiter(head, source)
-    rows = [_cells(line, delimiter) for line in head]
-    start = header_position(rows)
+    given = options.delimiter
+    delimiter = _as_delimiter(given) if given else _likely_delimiter(head, source)
+    start = _header_line(head, delimiter)
     if any(map(str.strip, head[:start])):
         tell(f"The header of {source} is on line {start + 1}; the lines above it are left out.")
     if start:
         content = content.split(b"\n", start)[-1]
-    frame = _read_regular(content, delimiter)
+    in_blocks = layout is not None and len(content) > _FEW_BLOCKS * _BLOCK_BYTES
+    frame = (_read_blocks if in_blocks else _read_regular)(content, delimiter)
     if frame is None:
         frame = _read_irregular(content.decode().split("\n"), delimiter, source, start + 1)
-    if b"'" in content and re.search(f"'{FORMULA}".encode(), content):
-        frame = frame.select(pl.all().str.replace(f"^'({FORMULA})", "$1"))
+        frame = _without_apostrophes(frame, content)
     frame = without_repeated_header(with_header(frame[1:], frame.row(0), source), source)
-    return _with_decimal_points(frame) if delimiter == ";" and b"," in content else frame
+    if delimiter == ";" and b"," in content:
+        return pl.DataFrame(list(map(_with_decimal_points, frame)))
+    return frame
 
 
 def _as_delimiter(given: str) -> str:
@@ -82,6 +87,17 @@ def _likely_delimiter(head: list[str], source: str) -> str:
     return found
 
 
+def _header_line(head: list[str], delimiter: str) -> int:
+    """Where the header starts among a file's first lines. A name may be wrapped over several."""
+    rows, position = {}, 0
+    while position < len(head):
+        cells, span = _quoted_record(head[position:], delimiter)
+        if cells is None:
+            cells, span = _cells(head[position], delimiter), 1
+        rows[position], position = cells, position + span
+    return list(rows)[header_position(list(rows.values()))]
+
+
 def _cells(line: str, delimiter: str) -> list[str]:
     try:
         return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
@@ -89,23 +105,46 @@ def _cells(line: str, delimiter: str) -> list[str]:
         return line.split(delimiter)
 
 
+def _read_blocks(content: bytes, delimiter: str) -> pl.DataFrame | None:
+    """As `_read_regular`, with each block of lines made compact before the next is read."""
+    start = content.find(b"\n") + 1
+    header, frames = content[:start], list[pl.DataFrame]()
+    while start < len(content):
+        stop = content.find(b"\n", start + _BLOCK_BYTES) + 1 or len(content)
+        if (frame := _read_regular(header + memoryview(content)[start:stop], delimiter)) is None:
+            return None
+        frames.append(pl.DataFrame(list(map(compact, frame)))[bool(frames) :])
+        start = stop
+    return stacked(frames) if frames else None
+
+
 def _read_regular(content: bytes, delimiter: str) -> pl.DataFrame | None:
     """Every line as a row, the header too; None if Polars would pad, merge or refuse any."""
-    quoted = b'"' in content
-    if quoted and not _is_well_quoted(content, delimiter):
+    if b'"' in content and not _is_well_quoted(content, delimiter):
         return None
     try:
         frame = pl.read_csv(content, separator=delimiter, has_header=False, infer_schema=False)
     except pl.exceptions.PolarsError:
         return None
-    if not frame[:, -1].has_nulls():  # A short row would have left one.
-        return frame
+    if frame[:, -1].has_nulls() and _has_short_rows(frame, content, delimiter):
+        return None
+    return _without_apostrophes(frame, content)
+
+
+def _has_short_rows(frame: pl.DataFrame, content: bytes, delimiter: str) -> bool:
+    """Polars fills them up with nulls, which only the number of delimiters gives away."""
     blank = len(re.findall(rb"\n(?=\n)", content))
     expected = (frame.height - blank) * (frame.width - 1)
-    if quoted:
+    if b'"' in content:
         inside = pl.all().str.count_matches(delimiter, literal=True).sum()
         expected += sum(frame.select(inside).row(0))
-    return frame if content.count(delimiter.encode()) == expected else None
+    return content.count(delimiter.encode()) != expected
+
+
+def _without_apostrophes(frame: pl.DataFrame, content: bytes) -> pl.DataFrame:
+    if b"'" in content and re.search(f"'{FORMULA}".encode(), content):
+        return frame.select(pl.all().str.replace(f"^'({FORMULA})", "$1"))
+    return frame
 
 
 def _is_well_quoted(content: bytes, delimiter: str) -> bool:
@@ -192,17 +231,19 @@ def _quoted_record(lines: Iterable[str], delimiter: str) -> tuple[list[str] | No
     """The first row's cells, or None if it is malformed, and how many lines were read."""
     ended = (line + "\n" for line in lines)
     reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
+    limit = csv.field_size_limit(2**31 - 1)  # A cell may hold a whole document.
     try:
         return next(reader), reader.line_num
     except csv.Error:
         return None, reader.line_num
+    finally:
+        csv.field_size_limit(limit)
 
 
-def _with_decimal_points(frame: pl.DataFrame) -> pl.DataFrame:
+def _with_decimal_points(column: pl.Series) -> pl.Series:
     """Between semicolons, the comma in a column of numbers is the decimal mark."""
-    return frame.with_columns(
-        column.str.replace(",", ".", literal=True)
-        for column in frame
-        if column.head(HEAD_ROWS).str.contains(_DECIMAL_COMMA).all()
-        and column.str.contains(_DECIMAL_COMMA).all()
-    )
+    for text in (part.cast(pl.String) for part in (column.head(HEAD_ROWS), column)):
+        if not text.str.contains(_DECIMAL_COMMA).all():
+            return column
+    pointed = text.str.replace(",", ".", literal=True)
+    return pointed if column.dtype == pl.String else compact(pointed)

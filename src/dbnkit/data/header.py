@@ -1,13 +1,12 @@
 """Column names: finding them below a title, and matching them as people type them."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, unknown_name
+from dbnkit.runtime.errors import DbnkitError, unknown_name, warn
 from dbnkit.runtime.progress import tell
 
 HEAD_ROWS = 50
@@ -56,8 +55,7 @@ def with_header(body: pl.DataFrame, header: Row, source: str) -> pl.DataFrame:
         if name == "*" or (name.startswith("^") and name.endswith("$")):  # Patterns, to Polars.
             raise DbnkitError(f"'{name}' cannot name a column of {source}. Rename it.")
     if numbers := [name for name in names if "." in name and _NUMBER.fullmatch(name)]:
-        message = f"A column of {source} is named '{numbers[0]}'. Is the header missing?"
-        warnings.warn(message, DbnkitWarning, stacklevel=2)
+        warn(f"A column of {source} is named '{numbers[0]}'. Is the header missing?")
     columns = []
     for place, (name, column) in enumerate(zip(names, body, strict=True)):
         if name:
@@ -74,10 +72,13 @@ def with_header(body: pl.DataFrame, header: Row, source: str) -> pl.DataFrame:
 
 def without_repeated_header(frame: pl.DataFrame, source: str) -> pl.DataFrame:
     """Files that were joined end to end have each one's header among their rows."""
-    if frame.width < 2 or not (frame[:, -1] == frame.columns[-1]).any():
+    if frame.width < 2 or not (frame[:, -1].cast(pl.String) == frame.columns[-1]).any():
         return frame
-    names = [pl.col(name).str.strip_chars("\ufeff ").eq_missing(name) for name in frame.columns]
-    kept = frame.filter(~pl.all_horizontal(names))
+    repeats = [
+        column.cast(pl.String).str.strip_chars("\ufeff ").eq_missing(column.name)
+        for column in frame
+    ]
+    kept = frame.filter(~pl.all_horizontal(repeats))
     if kept.height < frame.height:
         tell(f"Rows of {source} that repeat its header, left out: {frame.height - kept.height:,}.")
     return kept

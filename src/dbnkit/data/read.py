@@ -64,14 +64,7 @@ def _read(
     source: TableSource, layout: Layout, states: Mapping[str, int | Iterable[Label]]
 ) -> Dataset:
     name = source_name(source)
-    frame, layout = read_corpus(source, layout) or (
-        read_table(
-            source,
-            delimiter=layout.delimiter,
-            encoding=layout.encoding,
-        ),
-        layout,
-    )
+    frame, layout = read_corpus(source, layout) or (read_table(source, layout), layout)
     layout = _spelled_as_in(frame, attrs.evolve(layout, discrete=[*layout.discrete, *states]), name)
     data = assemble(frame, layout, name, {}, steps=layout.shape == "steps")
     if not data.variables:

@@ -1,6 +1,5 @@
 """Expressing a Dataset in given variables' states, checking all that a kernel will index with."""
 
-import warnings
 from collections.abc import Mapping
 from itertools import repeat
 from typing import Literal, TypeVar, get_args
@@ -16,8 +15,9 @@ from dbnkit.data.static import per_sequence
 from dbnkit.data.variable import MISSING, UNKNOWN_CODE, UNSEEN, Variable, code_type
 from dbnkit.data.vocabulary import is_open
 from dbnkit.runtime.arrays import Array, Floats, greatest, least
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, listing, unknown_name
+from dbnkit.runtime.errors import DbnkitError, listing, unknown_name, warn
 from dbnkit.runtime.progress import tell
+from dbnkit.runtime.workers import Workers, at_home, parallel_map
 
 Data = TypeVar("Data", bound=Dataset)
 Policy = Literal["error", "missing", "back-off"]
@@ -25,8 +25,12 @@ _POLICIES = get_args(Policy)
 Unseen = Policy | Mapping[str, Policy]
 """What becomes of a label that its variable lacks: for all, or by variable (else an error)."""
 
+_PIECE = 2**20  # Numbers that are worth a thread's while to look through.
 
-def recode(data: Data, variables: Mapping[str, Variable], unseen: Unseen = "error") -> Data:
+
+def recode(
+    data: Data, variables: Mapping[str, Variable], unseen: Unseen = "error", workers: Workers = 1
+) -> Data:
     """`data` with those of `variables` that it has in their terms, and the others as they are."""
     _check_sequences(data)
     found, columns, soft = dict(data.variables), dict(data.columns), dict(data.soft)
@@ -38,7 +42,7 @@ def recode(data: Data, variables: Mapping[str, Variable], unseen: Unseen = "erro
             variable, column = (
                 _as_discrete(data, wanted, policy)
                 if wanted.discrete
-                else _as_continuous(data, wanted)
+                else _as_continuous(data, wanted, workers)
             )
             if variable.static != wanted.static:
                 variable = attrs.evolve(variable, static=wanted.static)
@@ -86,26 +90,31 @@ def _checked_codes(data: Dataset, variable: Variable) -> Array:
     return np.ascontiguousarray(codes, dtype=code_type(variable.size))
 
 
-def _checked_numbers(data: Dataset, variable: Variable) -> Array:
+def _checked_numbers(data: Dataset, variable: Variable, workers: Workers = 1) -> Array:
     values = np.asarray(data.columns[variable.name])
     if values.dtype.kind != "f" or values.shape[1:] != (variable.dimensions,):
         raise DbnkitError(
             f"The column of '{variable.name}' must hold floats, {variable.dimensions} per entry. "
             "Dataset.from_arrays makes such columns."
         )
-    if np.isinf(values).any():
+    pieces = np.array_split(values, values.size // _PIECE + 1)
+    if any(parallel_map(_has_infinity, pieces, at_home(workers) if len(pieces) > 1 else 1)):
         raise DbnkitError(f"'{variable.name}' has an infinite value. Use NaN for a missing one.")
     return np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else np.float64)
 
 
-def _as_continuous(data: Dataset, wanted: Variable) -> tuple[Variable, Array]:
+def _has_infinity(values: Array) -> bool:
+    return bool(np.isinf(values).any())
+
+
+def _as_continuous(data: Dataset, wanted: Variable, workers: Workers) -> tuple[Variable, Array]:
     given = data.variables[wanted.name]
     if given.discrete:
         labels = pl.Series(wanted.name, [*map(str, given.labels), None, None], pl.String)
         cells = labels.gather(_checked_codes(data, given))
         given, values = continuous_column(wanted.name, [cells], data.source)
     else:
-        values = _checked_numbers(data, given)
+        values = _checked_numbers(data, given, workers)
     if wanted.dimensions not in (0, given.dimensions):
         raise DbnkitError(
             f"'{wanted.name}' has {wanted.dimensions} dimensions in the network, but "
@@ -158,8 +167,7 @@ def _matched(
         if policy == "back-off":
             tell(f"{fact} The model backs off from such values ({strange.sum():,}).")
         else:
-            message = f"{fact} Such values ({strange.sum():,}) count as missing."
-            warnings.warn(message, DbnkitWarning, stacklevel=2)
+            warn(f"{fact} Such values ({strange.sum():,}) count as missing.")
     return _without_unseen(data, given, column, policy)
 
 

@@ -1,6 +1,5 @@
 """Putting a table's rows in order: by group, then sequence, then time."""
 
-import warnings
 from typing import NamedTuple
 
 import attrs
@@ -12,7 +11,7 @@ from dbnkit.data.labels import as_labels, distinct_cells, in_natural_order
 from dbnkit.data.layout import Layout
 from dbnkit.data.times import time_axis
 from dbnkit.runtime.arrays import Array, Integers
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning
+from dbnkit.runtime.errors import DbnkitError, warn
 
 # Months differ in length, and clocks jitter; a step this much longer than the shortest is a gap.
 _GAP = 1.5
@@ -169,10 +168,8 @@ def _check_times(
         return
     if (gaps := inside & (intervals > _GAP * intervals[inside].min())).any():
         first, second = rows_around(gaps)
-        warnings.warn(
+        warn(
             f"Column '{time.name}' of {source} has gaps ({gaps.sum():,}), the first from "
             f"'{time[first]}' to '{time[second]}' (row {second + 1:,}). The rows on either side "
-            "count as adjacent steps. For steps that went unobserved, add rows with empty cells.",
-            DbnkitWarning,
-            stacklevel=2,
+            "count as adjacent steps. For steps that went unobserved, add rows with empty cells."
         )

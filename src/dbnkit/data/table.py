@@ -10,13 +10,16 @@ from typing import Any, Protocol
 import numpy as np
 import polars as pl
 
-from dbnkit.data.delimited import read_delimited
+from dbnkit.data.compact import stacked
+from dbnkit.data.delimited import TAB_SUFFIXES, read_delimited
 from dbnkit.data.header import with_header
 from dbnkit.data.labels import natural_key
-from dbnkit.data.textfile import format_suffix, read_bytes, read_utf8
+from dbnkit.data.layout import Layout
+from dbnkit.data.parquet import read_parquet
+from dbnkit.data.textfile import format_suffix, read_utf8
 from dbnkit.data.workbook import read_workbook
-from dbnkit.runtime.errors import DbnkitError, listing
-from dbnkit.runtime.files import PathLike, existing_file
+from dbnkit.runtime.errors import DbnkitError, listing, warn
+from dbnkit.runtime.files import PathLike
 from dbnkit.runtime.progress import tell
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
@@ -49,21 +52,20 @@ def source_name(source: TableSource) -> str:
 
 
 def read_table(
-    source: TableSource,
-    *,
-    delimiter: str | None = None,
-    encoding: str | None = None,
-    keep_empty_rows: bool = False,
+    source: TableSource, layout: Layout | None = None, *, keep_empty_rows: bool = False
 ) -> pl.DataFrame:
-    """A table's cells, null where empty: as text from CSV and workbooks, else as they are typed."""
+    """A table's cells, null where empty: as text from CSV and workbooks, else as they are typed.
+
+    With the `layout` of a Dataset to be made of them, a large file's cells may be `compact`.
+    """
     name = source_name(source)
     if isinstance(source, str | os.PathLike) and not Path(source).is_dir():
-        frame = _read_file(source, delimiter, encoding)
+        frame = _read_file(source, layout)
         if not keep_empty_rows:
             frame = without_empty_rows(frame, source)
     elif isinstance(source, str | os.PathLike | Sequence):
         paths = shard_paths(source)
-        shards = [without_empty_rows(_read_file(p, delimiter, encoding), p) for p in paths]
+        shards = [without_empty_rows(_read_file(path, layout), path) for path in paths]
         frame = _joined(shards, paths)
     else:
         frame = _from_frame(source)
@@ -95,6 +97,16 @@ def shard_paths(source: PathLike | Sequence[PathLike]) -> list[Path]:
         paths = [path for path in found if format_suffix(path) in PARQUET_SUFFIXES]
         if not paths:
             raise DbnkitError(f"{source} is a folder without Parquet files. Name a table.")
+        tables = (*TYPED_SUFFIXES, *WORKBOOK_SUFFIXES, *TAB_SUFFIXES, ".csv")
+        if others := sorted(
+            path.name
+            for path in {*found} - {*paths}
+            if path.is_dir() or format_suffix(path) in tables
+        ):
+            warn(
+                f"Only the Parquet files directly in {source} are read, not {listing(others)}. "
+                "To include more, give a list of the files."
+            )
         return sorted(paths, key=lambda path: natural_key(path.name))
     if not source or not all(isinstance(path, str | os.PathLike) for path in source):
         raise DbnkitError("A list of shards must hold the paths of one or more files.")
@@ -113,30 +125,26 @@ def check_columns(headers: Sequence[list[str]], paths: list[Path]) -> None:
 
 def _joined(shards: list[pl.DataFrame], paths: list[Path]) -> pl.DataFrame:
     check_columns([shard.columns for shard in shards], paths)
-    names = shards[0].columns
     try:
-        return pl.concat([shard[names] for shard in shards], how="vertical_relaxed")
+        return stacked(shards)
     except pl.exceptions.PolarsError as error:
         raise DbnkitError(f"The shards' columns differ in type: {_gist(error)}") from None
 
 
-def _read_file(path: PathLike, delimiter: str | None, encoding: str | None) -> pl.DataFrame:
+def _read_file(path: PathLike, layout: Layout | None) -> pl.DataFrame:
     suffix = format_suffix(path)
     if suffix in WORKBOOK_SUFFIXES:
         return read_workbook(path)
     if suffix not in TYPED_SUFFIXES:
-        return read_delimited(path, delimiter, encoding)
+        return read_delimited(path, layout)
     try:
-        if suffix not in PARQUET_SUFFIXES:
-            frame = _read_json(read_utf8(path, encoding), str(path))
-        elif existing_file(path).suffix.lower() == ".gz":
-            frame = pl.read_parquet(read_bytes(path))
+        if suffix in PARQUET_SUFFIXES:
+            frame = read_parquet(path, layout)
         else:
-            frame = pl.read_parquet(Path(path).absolute(), glob=False, hive_partitioning=False)
+            frame = _read_json(read_utf8(path, layout.encoding if layout else None), str(path))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         kind = "Parquet" if suffix in PARQUET_SUFFIXES else "JSON Lines"
         raise DbnkitError(f"{path} cannot be read as {kind}: {_gist(error)}") from None
-    frame = frame.select(name for name in frame if not name.name.startswith("__index_level_"))
     return with_header(frame, frame.columns, str(path))
 
 

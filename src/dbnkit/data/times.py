@@ -10,9 +10,12 @@ from dbnkit.runtime.errors import DbnkitError
 
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 _PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d")
-_NAMED_DATES = ("%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y")
-_MONTHS = ("%Y-%m", "%Y/%m", "%m/%Y", "%B %Y", "%B-%Y")
+_NAMED_DATES = ("%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%d-%B-%y", "%d %B %y")
+_MONTHS = ("%Y-%m", "%Y/%m", "%m/%Y", "%B %Y", "%B-%Y", "%B-%y", "%B %y", "%m/%y")
+_YEARLESS_DATES = ("%B %d", "%B-%d", "%m/%d")
 _SHORT_DATE = r"^\d{1,2}[./-]\d{1,2}[./-](\d\d|\d{4})\b"
+# A pattern for a whole year also fits the `99` of `Dec 99`, and the `-2024` of `Jan-2024`.
+_YEAR_100 = np.datetime64("0100", "us").astype(np.int64)
 
 
 def time_axis(cells: pl.Series, source: str) -> Array:
@@ -41,8 +44,10 @@ def _numbers(text: pl.Series, source: str) -> pl.Series:
 
 def _numbered_labels(text: pl.Series, source: str) -> pl.Series:
     """The numbers of labels such as `week 1`, `week 2`."""
-    prefix = text.str.extract(r"^(\D+)\d+$")
-    numbers = text.str.extract(r"^\D+(\d+)$").cast(pl.Int64, strict=False)
+    label = r"^(\D*\s)(-\d+)$|^(\D+)(\d+)$"  # In `day -1`, but not in `day-1`, there is a minus.
+    parts = text.str.extract_groups(label).struct.unnest()
+    prefix, digits = parts.select(pl.coalesce("1", "3"), pl.coalesce("2", "4"))
+    numbers = digits.cast(pl.Int64, strict=False)
     return numbers if prefix.n_unique() == 1 else numbers.clear(len(text))
 
 
@@ -51,7 +56,7 @@ def _dates(text: pl.Series, source: str) -> pl.Series:
     if not spaced.str.contains(_SHORT_DATE).all():
         moments = _moments(spaced, _with_clocks(*_PLAIN_DATES, *_NAMED_DATES))
         if moments.null_count() == len(text):
-            moments = _moments("1 " + spaced, [f"%d {month}" for month in _MONTHS])
+            moments = _months(spaced, source)
         if moments.null_count() == len(text):
             moments = _moments("2000-01-01 " + spaced, _with_clocks("%Y-%m-%d"))
         return moments
@@ -69,6 +74,19 @@ def _dates(text: pl.Series, source: str) -> pl.Series:
     return month_first
 
 
+def _months(text: pl.Series, source: str) -> pl.Series:
+    months = _moments("1 " + text, [f"%d {month}" for month in _MONTHS])
+    days = _moments("2000 " + text, [f"%Y {date}" for date in _YEARLESS_DATES])
+    if months.has_nulls() or days.has_nulls() or (days.rank() == months.rank()).all():
+        return months
+    if np.ptp(days.to_numpy()) < np.ptp(months.to_numpy()):
+        raise DbnkitError(
+            f"The date '{text.sort()[0]}' (column '{text.name}' of {source}) is ambiguous: it may "
+            "end in a day or in a year. Write dates as 2024-03-31, and months as 2024-03."
+        )
+    return months
+
+
 def _with_clocks(*dates: str) -> list[str]:
     clocks = ["", *(f" {clock}" for clock in _CLOCKS), " %H:%M:%S%.f%#z", " %H:%M%#z"]
     return [date + clock for date in dates for clock in clocks]
@@ -79,6 +97,7 @@ def _moments(text: pl.Series, patterns: list[str]) -> pl.Series:
     moments = pl.Series(dtype=pl.Int64).clear(len(text))
     for pattern in patterns:
         parsed = text.str.to_datetime(pattern, time_unit="us", strict=False).to_physical()
+        parsed = parsed.set((parsed < _YEAR_100).fill_null(False), None)
         moments = moments.zip_with(moments.is_not_null(), parsed)
         if not moments.has_nulls():
             break

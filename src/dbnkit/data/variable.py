@@ -37,6 +37,8 @@ def as_states(states: int | Iterable[Label]) -> tuple[Label, ...]:
         raise DbnkitError(f"States are a number or a list of labels, not the text '{states}'.")
     labels = tuple(states.tolist() if isinstance(states, np.ndarray) else states)
     alike = set(map(type, labels)) in ({int}, {str})  # Then they differ just if their texts do.
+    if not alike:
+        labels = tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
     if len(set(labels if alike else map(str, labels))) < len(labels):
         [(twice, _)] = Counter(map(str, labels)).most_common(1)
         raise DbnkitError(f"The state '{twice}' is listed twice. List each state once.")
@@ -76,6 +78,11 @@ class Variable:
         """The number of states."""
         return len(self.labels)
 
+    @property
+    def numbered(self) -> bool:
+        """Whether the labels are 0, 1, ..., and not False and True, which equal those."""
+        return self.labels == tuple(range(self.size)) and {*map(type, self.labels[:2])} <= {int}
+
     @cached_property
     def codes(self) -> Mapping[str, int]:
         """Each state's code, by its text."""
@@ -83,7 +90,7 @@ class Variable:
 
     def decode(self, codes: Integers) -> Array:
         """The labels of `codes`, with None where a code stands for no state."""
-        if self.labels == tuple(range(self.size)) and codes.min(initial=0) >= 0:
+        if self.numbered and codes.min(initial=0) >= 0:
             return codes.astype(np.int64)
         labels = np.array([*self.labels, *[None] * -START], dtype=object)
         return labels[codes]

@@ -1,8 +1,10 @@
 """Spreadsheet workbooks."""
 
+from typing import Any
+
 import polars as pl
 
-from dbnkit.data.header import HEAD_ROWS, header_position, with_header
+from dbnkit.data.header import HEAD_ROWS, header_position, with_header, without_repeated_header
 from dbnkit.data.textfile import read_bytes
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike
@@ -10,7 +12,7 @@ from dbnkit.runtime.progress import tell
 
 
 def read_workbook(path: PathLike) -> pl.DataFrame:
-    """The cells of the first sheet that holds a table, as text."""
+    """The cells of the first sheet that holds a table, as text. Hidden sheets come last."""
     import fastexcel
 
     try:
@@ -19,7 +21,7 @@ def read_workbook(path: PathLike) -> pl.DataFrame:
             workbook.load_sheet(name, header_row=None, dtypes="string")
             for name in workbook.sheet_names
         ]
-        sheet = max(sheets, key=lambda s: (min(s.height, s.width) > 1, s.height > 1), default=None)
+        sheet = max(sheets, key=_promise, default=None)
         if sheet is None or not sheet.height:
             return pl.DataFrame()
         numbers = workbook.load_sheet(sheet.name, header_row=None, dtypes="float").to_polars()
@@ -34,7 +36,14 @@ def read_workbook(path: PathLike) -> pl.DataFrame:
     start = header_position(cells.head(HEAD_ROWS).rows())
     if start:
         tell(f"The {start} rows above the header of {path} are left out.")
-    return with_header(cells[start + 1 :], cells.row(start), str(path))
+    frame = with_header(cells[start + 1 :], cells.row(start), str(path))
+    return without_repeated_header(frame, str(path))
+
+
+def _promise(sheet: Any) -> tuple[bool, ...]:
+    """How likely a sheet is to be the one that the user means."""
+    has_rows = sheet.height > 1
+    return has_rows and sheet.width > 1, has_rows, sheet.visible == "visible"
 
 
 def _in_full(text: pl.Series, numbers: pl.Series) -> pl.Series:

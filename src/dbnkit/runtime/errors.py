@@ -1,6 +1,8 @@
 """What dbnkit raises and warns with."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from itertools import islice
 
@@ -11,6 +13,19 @@ class DbnkitError(ValueError):
 
 class DbnkitWarning(UserWarning):
     """Something that the user should know about a result."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DbnkitWarning, stacklevel=3)
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put a place before the message of any refusal."""
+    try:
+        yield
+    except DbnkitError as error:
+        raise DbnkitError(f"{place}: {error}") from None
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
