@@ -6,7 +6,6 @@ import dbnkit
 from dbnkit.data.cases import Cases
 from dbnkit.data.read import read
 from dbnkit.distributions.base import Prior
-from dbnkit.distributions.smoothing.proposals import own_past
 from dbnkit.distributions.smoothing.rehearsal import Rehearsal
 from dbnkit.distributions.smoothing.split import split_cases
 from dbnkit.formats.models import load, save
@@ -135,18 +134,28 @@ def test_the_previous_word_is_taken_on_trust_until_the_text_speaks_against_it(li
     assert (("word[-1]", "word") in network.arcs) == taken
 
 
+def test_a_word_that_only_sharpens_the_bigram_is_left_out():
+    for seed in range(4):
+        rng, words = np.random.default_rng(seed), [0]
+        successors = rng.integers(100, size=(100, 5))
+        for _ in range(2_500):
+            words.append(rng.choice(100 if rng.random() < 0.1 else successors[words[-1]]))
+        data = read(pl.DataFrame({"text": [" ".join(map(str, words))]}), text="text")
+        assert learn_language_model(data, workers=1).arcs == [("word[-1]", "word")]
+
+
 def plain_ngram(order):
     parents = [f"word[-{lag}]" for lag in range(1, order)]
     return dbnkit.Network({"word": dbnkit.Backoff(parents=parents)})
 
 
-def test_forty_sentences_are_enough_to_beat_every_plain_ngram(real_data):
+def test_forty_sentences_are_enough_to_match_every_plain_ngram(real_data):
     texts = pl.read_parquet(real_data / "ifadv" / "train.parquet", columns=["text"])
     for first in range(0, 6_000, 600):
         data, test = read(texts.slice(first, 40), text="text"), texts.slice(first + 40, 500)
         plain = [dbnkit.fit(plain_ngram(order), data) for order in (1, 2, 3)]
         learned = evaluate_text(learn_language_model(data, workers=1), test)
-        assert learned.perplexity < min(evaluate_text(each, test).perplexity for each in plain)
+        assert learned.perplexity <= min(evaluate_text(each, test).perplexity for each in plain)
 
 
 def test_the_plain_ngram_of_the_report_is_the_one_that_fit_gives(calls):
@@ -158,8 +167,15 @@ def test_the_plain_ngram_of_the_report_is_the_one_that_fit_gives(calls):
         word = word.estimate(Cases(data.take(kept), "word", word.parents), Prior())
         parents = [data.aligned(node)[split.held] for node in word.parents]
         chances += np.exp(word.log_prob(data.columns["word"][split.held], parents)).tolist()
-    expected = np.array(chances)[rehearsal.checking]
-    assert rehearsal.plain_chances(own_past("word", 2)) == pytest.approx(expected)
+    assert rehearsal.plain(2).chances == pytest.approx(chances)
+
+
+def test_without_clear_evidence_the_learned_model_is_the_plain_ngram():
+    texts = pl.DataFrame({"text": ["the cat sat", "the dog sat down", "a cat ran", "a dog sat"]})
+    data = read(texts, text="text")
+    learned, plain = learn_language_model(data, workers=1), dbnkit.fit(plain_ngram(2), data)
+    assert learned["word"].plain
+    assert np.array_equal(word_log_probs(learned, data), word_log_probs(plain, data))
 
 
 def test_inferred_context_is_numbered_as_the_steps_are(models, calls):

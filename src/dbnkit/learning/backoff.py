@@ -9,6 +9,7 @@ import numpy as np
 from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
 from dbnkit.distributions.backoff import Backoff, plain_paths
+from dbnkit.distributions.smoothing.gate import Gate
 from dbnkit.distributions.smoothing.path import BackoffPath
 from dbnkit.distributions.smoothing.proposals import all_paths, own_past
 from dbnkit.distributions.smoothing.rehearsal import Rehearsal
@@ -27,6 +28,8 @@ from dbnkit.structure.node import Node, as_nodes, longest_lag
 
 LEAST_PATH_GAIN = 0.0003
 """Nats a case that a path must be worth, to pay for its memory and time."""
+MIXING_STANDARD_ERRORS = 2.0
+"""By how much a mixture must beat the plain n-gram that has the same parents."""
 HIGHEST_PLAIN_ORDER = 5
 
 
@@ -58,10 +61,24 @@ def learn_backoff(
         needed = [BackoffPath(roles.lead), *_own_paths(rehearsal, candidates, roles.contexts)]
         paths = _pruned(rehearsal, candidates, needed)
     with stage(f"Fitting the distribution of '{child}'"):
-        gate = rehearsal.gate(paths)
-        perplexity = _perplexity(rehearsal.gated(paths, gate))
+        paths, gate, chances = _mixed_or_plain(score, parents, paths)
         blank = Backoff(parents=parents, paths=paths, static=static)
+        perplexity = _perplexity(chances[rehearsal.checking])
         return blank.counted(cases, gate, workers), _record(score, parents, perplexity)
+
+
+def _mixed_or_plain(
+    score: BackoffScore, parents: Sequence[Node], paths: list[BackoffPath]
+) -> tuple[list[BackoffPath], Gate | None, Array]:
+    """The paths to keep, their gate, and the probability that they give each held-out case."""
+    rehearsal = score.rehearsal
+    gate, ngram = rehearsal.gate(paths), own_past(rehearsal.child, len(parents))
+    mixed = rehearsal.gated(paths, gate)
+    if set(parents) == set(ngram.parents):
+        plain = rehearsal.plain(len(parents)).chances
+        if not score.is_clear(np.log(mixed / plain), MIXING_STANDARD_ERRORS):
+            return [ngram], None, plain
+    return paths, gate, mixed
 
 
 def _own_paths(
@@ -127,7 +144,7 @@ def _best_plain(rehearsal: Rehearsal, highest: int) -> tuple[int, float]:
     static = rehearsal.data.variable(rehearsal.child).static
     best = 0, math.inf
     for order in range(1, 2 if static else highest + 1):
-        perplexity = _perplexity(rehearsal.plain_chances(own_past(rehearsal.child, order - 1)))
+        perplexity = _perplexity(rehearsal.plain(order - 1).chances[rehearsal.checking])
         if perplexity >= best[1]:
             break
         best = order, perplexity

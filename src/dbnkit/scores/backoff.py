@@ -26,6 +26,8 @@ from dbnkit.structure.node import Node
 STANDARD_ERRORS = 3.0
 OWN_PAST_STANDARD_ERRORS = 1.0
 """A child's own past is one candidate and a likely one, so it needs less proof."""
+FARTHEST_STANDARD_ERRORS = 2.0
+"""By how much the farthest value of its own past must beat the same values shuffled."""
 PREVIOUS_WORD_CREDIT = 2.5
 """Nats of belief that a word depends on the one before, as a few sentences cannot prove it."""
 LEAST_GAIN = 0.001
@@ -73,6 +75,11 @@ class BackoffScore:
     def held_out(self, parents: Iterable[Node]) -> float:
         """The log-likelihood of the held-out cases, with fixed mixture weights."""
         return float(self._mixture(frozenset(parents)).by_block.sum())
+
+    def is_clear(self, gains: Array, errors: float) -> bool:
+        """Whether the held-out cases' gains add up to more than so many standard errors."""
+        by_block = np.add.reduceat(gains, self._blocks[:-1], dtype=np.float64)
+        return bool(by_block.sum() > errors * _standard_error(by_block, self._blocks))
 
     def roles(self, parents: Iterable[Node]) -> Roles:
         """What each of these parents can do for the child."""
@@ -132,6 +139,10 @@ class BackoffScore:
         it do as well, or if its values do no better than shuffled ones.
         """
         rehearsal, roles = self.rehearsal, self.roles(family)
+        lags = len(roles.lead)
+        is_ngram = lags > 1 and roles.lead == own_past(rehearsal.child, lags).parents
+        if is_ngram and not self.is_clear(rehearsal.plain(lags).told, FARTHEST_STANDARD_ERRORS):
+            return roles.lead[-1]
         paths, weights, _ = self._mixture(family)
         chances = rehearsal.chances(paths, rehearsal.sample)
         mixed = weights @ chances

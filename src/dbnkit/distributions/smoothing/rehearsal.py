@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dbnkit.counting.counts import joint_keys
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.variable import UNSEEN
+from dbnkit.data.variable import START, UNSEEN
 from dbnkit.distributions.smoothing.cache import CACHE, CACHE_NODE, Cache, has_cache
 from dbnkit.distributions.smoothing.component import Contexts, Recall
 from dbnkit.distributions.smoothing.discounts import Smoothing
 from dbnkit.distributions.smoothing.gate import Gate, train_gate
 from dbnkit.distributions.smoothing.path import BackoffPath
+from dbnkit.distributions.smoothing.proposals import own_past
 from dbnkit.distributions.smoothing.split import INDUCED_CLASSES, Split, split_cases, vocabularies
-from dbnkit.distributions.smoothing.training import Training, case_column, needed_nodes
+from dbnkit.distributions.smoothing.training import Component, Training, case_column, needed_nodes
 from dbnkit.distributions.smoothing.weights import fixed_weights, sample_of, thinned
 from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.workers import Workers, parallel_map
@@ -28,6 +30,8 @@ LEAST_GATED = 2_000
 _ASKED_AGAIN = 16
 # Every fifth run of held cases checks the gate and does not train it.
 _CHECKED_RUN, _LONGEST_RUN = 5, 100
+_BLOCK = 8_192
+_SHUFFLES = 8
 
 
 class Column(NamedTuple):
@@ -35,6 +39,14 @@ class Column(NamedTuple):
 
     kept: list[Array]
     asked: Array
+
+
+class Plain(NamedTuple):
+    """A plain n-gram on the held-out cases."""
+
+    chances: Array
+    told: Array
+    """The nats lost if the farthest word is shuffled among the cases that share the others."""
 
 
 class _Trial(NamedTuple):
@@ -80,6 +92,7 @@ class Rehearsal:
         self._rows = [np.flatnonzero(split_of == split) for split in range(len(splits))]
         self._columns: dict[Node, Column] = {}
         self._trials: dict[BackoffPath, _Trial] = {}
+        self._plain: dict[int, Plain] = {}
         self._vocabularies: dict[str, list[Array]] = {}
 
     @property
@@ -103,16 +116,17 @@ class Rehearsal:
         task = partial(_try_path, self._folds(new, gated=True), questions)
         self._trials.update(zip(new, parallel_map(task, new, workers), strict=True))
 
-    def plain_chances(self, path: BackoffPath) -> Array:
-        """The probability of each `checking` case under the plain model of this one path."""
-        values = self.column(Node(self.child)).asked.astype(np.int32)
-        asked = {node: self.column(node).asked for node in path.parents}
-        contexts, chances = Contexts(asked, None, slice(None), len(values)), []
-        for training, rows, _ in self._folds([path], gated=False):
-            checked = np.intersect1d(rows, np.flatnonzero(self.checking), assume_unique=True)
-            lookup = training.fit(path).look(contexts.only(checked))
-            chances.append(lookup.chances(values[checked])[-1])
-        return np.concatenate(chances)
+    def plain(self, lags: int) -> Plain:
+        """How the plain n-gram of the child's own past does on the held-out cases."""
+        if lags not in self._plain:
+            path, rng = own_past(self.child, lags), np.random.default_rng(self.seed)
+            nodes, found = (Node(self.child), *path.parents), []
+            for training, rows, _ in self._folds([path], gated=False):
+                held = rows[rows < self.held_count]
+                values, *parents = (self.column(node).asked[held] for node in nodes)
+                found.append(_try_plain(training.fit(path), values.astype(np.int32), parents, rng))
+            self._plain[lags] = Plain(*map(np.concatenate, zip(*found, strict=True)))
+        return self._plain[lags]
 
     def _folds(self, paths: Sequence[BackoffPath], *, gated: bool) -> list[_Fold]:
         folds = []
@@ -189,10 +203,12 @@ class Rehearsal:
         return train_gate(*self._stacked(paths), _with_repeats(self.checking), weights, rng)
 
     def gated(self, paths: Sequence[BackoffPath], gate: Gate) -> Array:
-        """The probability of each case that checked the gate."""
-        features, chances = self._stacked(paths, np.flatnonzero(self.checking))
-        mixed: Array = (gate.weights(features) * chances).sum(axis=0)
-        return mixed
+        """The probability of each held-out case under the mixture."""
+        mixed = []
+        for cases in np.array_split(np.arange(self.held_count), 1 + self.held_count // _BLOCK):
+            features, chances = self._stacked(paths, cases)
+            mixed.append((gate.weights(features) * chances).sum(axis=0))
+        return np.concatenate(mixed)
 
     def _stacked(
         self, paths: Sequence[BackoffPath], where: slice | Integers = slice(None)
@@ -247,3 +263,24 @@ def _try_path(folds: Sequence[_Fold], questions: _Questions, path: BackoffPath) 
             lookup = component.look(misled.only(sample[inside]))
             trial.shuffled[node][:, inside] = lookup.chances(values[sample[inside]])
     return trial
+
+
+def _try_plain(
+    ngram: Component, values: Integers, parents: list[Array], rng: np.random.Generator
+) -> Plain:
+    def chances(*columns: Array) -> Array:
+        named = dict(zip(ngram.parents, columns, strict=True))
+        contexts = Contexts(named, None, slice(None), len(values), deepest=True)
+        return ngram.look(contexts).chances(values)[-1]
+
+    own = chances(*parents)
+    if len(parents) < 2:
+        return Plain(own, np.zeros(len(own)))
+    *nearer, farthest = parents
+    keys = joint_keys([c.astype(np.int64) - START for c in nearer], [2**31] * len(nearer))
+    places, logs = np.argsort(keys), []
+    for _ in range(_SHUFFLES if len(values) < LEAST_GATED else 1):
+        order, shuffled = rng.permutation(len(keys)), np.empty_like(farthest)
+        shuffled[places] = farthest[order[np.argsort(keys[order], kind="stable")]]
+        logs.append(np.log(chances(*nearer, shuffled)))
+    return Plain(own, np.log(own) - np.mean(logs, axis=0))
