@@ -60,6 +60,8 @@ VARIANTS = {
     "row names": FRAME.to_pandas().to_csv(),
     "shuffled": HEADER + "".join(LINES[row] for row in (3, 0, 2, 1)),
     "day first": CLEAN.replace("2024-01-30", "30/01/2024").replace("2024-01-31", "31/01/2024"),
+    "negatives in brackets": CLEAN.replace("-0.5", "(0.5)"),
+    "trailing minus": SEMICOLONS.replace("-0,5", "0,5-"),
     "thousands": CLEAN.replace("1234.125", '"1,234.125"'),
     "joined files": HEADER + "".join(LINES[:2]) + HEADER + "".join(LINES[2:]),
     "gzip": gzip.compress(CLEAN.encode()),

@@ -8,6 +8,7 @@ NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."]
 """What stands for a missing value among decimals, in lower case."""
 
 _GROUPING = "[ '\u2019{}]"
+_ACCOUNTANTS_MINUS = r"^\((\d[\d.,' ]*)\)$|^(\d[\d.,' ]*)-$"
 
 
 def parse_numbers(cells: pl.Series, source: str) -> pl.Series:
@@ -19,6 +20,7 @@ def parse_numbers(cells: pl.Series, source: str) -> pl.Series:
         cells.str.normalize("NFKC")
         .str.strip_chars()
         .str.replace("\u2212", "-", literal=True)
+        .str.replace(_ACCOUNTANTS_MINUS, "-$1$2")
         .fill_null("")
     )
     text = text.set(text.str.to_lowercase().is_in(NO_NUMBER), "nan")

@@ -57,8 +57,8 @@ def _likely_encoding(content: bytes, path: PathLike) -> str:
     match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
     if match is None or "\0" in str(match):
         raise DbnkitError(
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, "
-            "or name its encoding with --encoding."
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252, or it holds NUL characters. "
+            "Save it as UTF-8, or name its encoding with --encoding."
         )
     tell(f"{path} is not UTF-8; reading it as {match.encoding}.")
     return match.encoding

@@ -66,6 +66,8 @@ class Draft:
         return f"({', '.join(map(str, labels))})"
 
     def network(self) -> Network:
+        if not self.variables:
+            raise DbnkitError("It declares no variable. Check that the file is whole.")
         if bare := [name for name in self.variables if name not in self.tables]:
             raise DbnkitError(f"There is no table for {listing(bare)}. Give each variable one.")
         return Network({name: self.tables[name] for name in self.variables})
