@@ -67,7 +67,8 @@ class Engine:
     sum out the variables in `summed`, such as mixture components; for None, all that they can of
     those that are not reported. A `beam` drops the states that lie more than so many nats below
     the best, and `max_active` all but about so many. `scale` multiplies the log-likelihood of the
-    observations given the state.
+    observations given the state. With `single`, a beam search scores Gaussians in single precision,
+    which suits observations that lie within a few hundred deviations of zero.
     """
 
     def __init__(
@@ -80,9 +81,10 @@ class Engine:
         beam: float | None = None,
         max_active: int | None = None,
         scale: float = 1.0,
+        single: bool = False,
     ) -> None:
         network.require_parameters()
-        self._settings = settings_of(beam, max_active, scale)
+        self._settings = settings_of(beam, max_active, scale)._replace(single=single and bool(beam))
         self._coverage = Coverage(network, data)
         self._summed = None if summed is None else frozenset(checked_names(network, summed))
         if variables is None:

@@ -10,7 +10,7 @@ from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.distributions.normal import LOG_TWO_PI, groups
 from dbnkit.inference.batches import Batch
 from dbnkit.inference.factors import Factor
-from dbnkit.inference.lanes import WIDTH
+from dbnkit.inference.lanes import BYTES
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.structure.node import Node
@@ -49,7 +49,7 @@ class Scorer(NamedTuple):
         """Those of the operation that reads this factor's scores."""
         return self.column, self.base, self.width, self.first
 
-    def fill(self, values: Floats, batch: Batch) -> None:
+    def fill(self, values: Array, batch: Batch) -> None:
         own = batch.vectors[self.factor.child].T if self.direct else self.scores(batch)
         values[self.column : self.column + len(own), : batch.size] = own
 
@@ -69,7 +69,7 @@ class Scorer(NamedTuple):
                 next(rows)[steps] = gaussian.row_log_prob(row, observed, inputs)
         return scores
 
-    def rows(self, packed: Floats) -> Floats:
+    def rows(self, packed: Array) -> Array:
         """A direct scorer's share of the packed Gaussians."""
         count, size = sum(len(each.row_means) for each in self.gaussians), 3 * self.width + 1
         return packed[self.base : self.base + count * size].reshape(count, size)
@@ -116,7 +116,7 @@ class Evidence(NamedTuple):
     """The scorers by the number of their table, and the packed rows of the direct ones."""
 
     scorers: Mapping[int, Scorer]
-    packed: Floats
+    packed: Array
     width: int
     packed_count: int
 
@@ -145,10 +145,11 @@ class Evidence(NamedTuple):
         """Each factor's scorer once, though several phases may have a table for it."""
         return list({scorer.column: scorer for scorer in self.scorers.values()}.values())
 
-    def values(self, batch: Batch) -> Floats:
+    def values(self, batch: Batch) -> Array:
         """A row of steps for each column, as the scorers lay them out, and a block of zeros."""
         # Rows that are an odd number of cache lines long do not evict each other.
-        values = np.zeros((self.width, ((batch.size // WIDTH + 2) | 1) * WIDTH))
+        line = BYTES // self.packed.itemsize
+        values = np.zeros((self.width, ((batch.size // line + 2) | 1) * line), self.packed.dtype)
         for scorer in self.distinct:
             scorer.fill(values, batch)
         return values

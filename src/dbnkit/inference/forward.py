@@ -13,7 +13,6 @@ from dbnkit.inference.layout import (
     CLOSING,
     COLUMN,
     COMBINE,
-    EPOCH,
     FINISHED,
     FLOOR,
     FRAME,
@@ -185,15 +184,23 @@ def _floor(values: Floats, settings: Settings) -> float:
 
 
 @lean_helper
-def _place(
-    tape: Tape, node: int, epoch: int, start: int, count: int, kept: bool
-) -> tuple[int, int]:
-    """Where a node is among the tape's from `start` to `count`, and the count with it if `kept`."""
-    place = tape.slot[node] - epoch
-    new = (place < start) & kept
-    place = either(new, count, place)
-    tape.slot[node], tape.node[np.uint64(count)] = place + epoch, node
-    return place, count + new
+def _number(tape: Tape, span: Array, found: Array, table: Array) -> None:
+    """Put the graph's nodes that the arcs have `found` on the tape, and their places in `found`.
+
+    It takes three loops, because in a single one each load would wait for the store before it.
+    """
+    first, last, count = np.uint64(span[ARC_START]), np.uint64(span[ARC_STOP]), tape.cursor[NODES]
+    places = tape.spare[0]
+    for back in range(last - first):
+        at = last - back - np.uint64(1)
+        tape.slot[found[at]] = at
+    for at in range(first, last):
+        node = found[at]
+        tape.node[np.uint64(count)], places[at] = node, count
+        count += tape.slot[node] == at
+    for at in range(first, last):
+        found[at] = places[tape.slot[found[at]]]
+    table[NODE_START], table[NODE_STOP], tape.cursor[NODES] = tape.cursor[NODES], count, count
 
 
 @lean_helper
@@ -203,16 +210,22 @@ def _list_arcs(
     """List the arcs of the nodes that are not at or below the floor, and in `ends` those nodes.
 
     The loops here and in `_advance` write first and count afterwards, since a branch on each arc
-    would be mispredicted and cost more than the arc.
+    would be mispredicted and cost more than the arc. The look-ups have loops of their own, in which
+    they overlap.
     """
     tape.levels[FLOOR], arcs, mode = floor, tape.cursor[ARCS], SINGLE
+    nodes, starts, stops, alive = tape.spare[0], tape.spare[1], tape.spare[2], np.uint64(0)
     for node in range(np.uint64(span[NODE_START]), np.uint64(span[NODE_STOP])):
-        entry, alive = circuit.entry[tape.node[node]], not tape.value[node] <= floor
-        if alive & (entry == 0):
+        nodes[alive], starts[alive] = node, circuit.entry[tape.node[node]]
+        alive += np.uint64(not tape.value[node] <= floor)
+    for at in range(alive):
+        if not starts[at]:
             return UNEXPANDED
-        slot = np.uint64(either(alive, entry + context, 0))
-        start = np.int64(circuit.first[slot])
-        count = circuit.first[slot + np.uint64(alive)] - start
+        slot = np.uint64(starts[at] + context)
+        starts[at], stops[at] = circuit.first[slot], circuit.first[slot + np.uint64(1)]
+    for at in range(alive):
+        node, start = nodes[at], np.int64(starts[at])
+        count = stops[at] - start
         if arcs + count + 2 > len(tape.arc):
             return TAPE_FULL
         for index in range(2):
@@ -238,26 +251,23 @@ def _advance(
     cut = -math.inf
     if beam < math.inf:
         cut = largest(tape.score[span[ARC_START] : span[ARC_STOP]]) - beam
-    first = nodes = tape.cursor[NODES]
-    arcs, epoch = span[ARC_START], tape.cursor[EPOCH]
+    arcs = span[ARC_START]
     for at in listed:
         arc, score, to = tape.arc[at], tape.score[at], np.uint64(arcs)
-        tape.out[to], nodes = _place(tape, circuit.left[arc], epoch, first, nodes, score > cut)
         tape.arc[to], tape.left[to], tape.score[to] = arc, tape.left[at], score
         arcs += score > cut
-    span[ARC_STOP], span[MODE] = arcs, SINGLE if arcs - span[ARC_START] == nodes - first else SUM
-    target[NODE_START], target[NODE_STOP] = first, nodes
-    tape.cursor[NODES], tape.cursor[ARCS] = nodes, arcs
+    span[ARC_STOP] = tape.cursor[ARCS] = arcs
+    _link(circuit.left, tape.out, tape, span, target)
+    meet = arcs - span[ARC_START] > target[NODE_STOP] - target[NODE_START]
+    span[MODE] = SUM if meet else SINGLE
 
 
 @lean_helper
 def _link(sources: Array, found: Array, tape: Tape, span: Array, linked: Array) -> None:
-    """Ask for the nodes of another table that these arcs multiply."""
-    first, nodes, epoch = tape.cursor[NODES], tape.cursor[NODES], tape.cursor[EPOCH]
+    """Ask for the nodes of another table that these arcs lead to or multiply."""
     for at in range(np.uint64(span[ARC_START]), np.uint64(span[ARC_STOP])):
-        found[at], nodes = _place(tape, sources[tape.arc[at]], epoch, first, nodes, True)
-    linked[NODE_START], linked[NODE_STOP] = first, nodes
-    tape.cursor[NODES] = nodes
+        found[at] = sources[tape.arc[at]]
+    _number(tape, span, found, linked)
 
 
 @lean_helper

@@ -91,7 +91,7 @@ class Graph:
     def circuit(self) -> Circuit:
         arrays = (self._entry, self._final, self._first, self._cell, self._left, self._right)
         filled = (each.filled for each in (*arrays, self._arc_labels, self.weights.logs))
-        return Circuit(*filled, self.evidence.packed, *self._program, 0)  # type: ignore[call-arg, arg-type]
+        return Circuit(*filled, *self._program, 0)  # type: ignore[call-arg, arg-type]
 
     def nodes_of(self, stop: Stop) -> Array:
         return self._tables[stop].nodes.filled

@@ -1,4 +1,4 @@
-"""Eight doubles as one value in a kernel, with `+`, `-`, `*` and `/` lane by lane.
+"""Eight doubles or sixteen singles as one value in a kernel, with arithmetic lane by lane.
 
 The compiler vectorises only long loops well. These serve rows of a few dozen numbers.
 """
@@ -12,24 +12,36 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH = 8
+BYTES = 64
+WIDTH = BYTES // 8
+"""How many doubles."""
 
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INDEX = ir.IntType(32)
-_LANES = type("Lanes", (types.Type,), {})("lanes")
 
-register_model(type(_LANES))(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+class Lanes(types.Type):  # type: ignore[misc]
+    """Numba's type of the lanes of one kind of number."""
+
+    def __init__(self, number: Any) -> None:
+        element = ir.FloatType() if number == types.float32 else ir.DoubleType()
+        self.vector = ir.VectorType(element, 8 * BYTES // number.bitwidth)
+        super().__init__(f"lanes of {number}")
+
+
+_DOUBLES = Lanes(types.float64)
+
+register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:
     def result_type(left: Any, right: Any) -> Any:
-        return _LANES if left == right == _LANES else None
+        return left if isinstance(left, Lanes) and left == right else None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return getattr(builder, instruction)(*arguments, flags=("contract",))
 
     type_callable(operation)(lambda context: result_type)
-    lower_builtin(operation, _LANES, _LANES)(generate)
+    lower_builtin(operation, Lanes, Lanes)(generate)
 
 
 _define(operator.add, "fadd")
@@ -40,7 +52,8 @@ _define(operator.truediv, "fdiv")
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
+    vector = Lanes(signature.args[0].dtype).vector
+    return builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
 
 
 def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
@@ -49,30 +62,34 @@ def _shuffled(builder: Any, vector: Any, order: list[int]) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def load(typing: Any, array: Any, index: Any) -> Any:
-    """The doubles from `index` on, in a contiguous array taken as flat."""
+    """The numbers from `index` on, in a contiguous array taken as flat."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, arguments), align=8)
+        return builder.load(_pointer(context, builder, signature, arguments), align=4)
 
-    return _LANES(array, types.int64), generate
+    return Lanes(array.dtype)(array, types.int64), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def store(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=8)
+        builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=4)
         return context.get_dummy_value()
 
-    return types.void(array, types.int64, _LANES), generate
+    return types.void(array, types.int64, Lanes(array.dtype)), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def repeated(typing: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_VECTOR(None), arguments[0], _INDEX(0))
-        return _shuffled(builder, first, [0] * WIDTH)
+    """A single in every lane, or any other number as a double."""
+    number = value if value == types.float32 else types.float64
 
-    return _LANES(types.float64), generate
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = signature.return_type.vector
+        first = builder.insert_element(vector(None), arguments[0], _INDEX(0))
+        return _shuffled(builder, first, [0] * vector.count)
+
+    return Lanes(number)(number), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -82,7 +99,7 @@ def if_above(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> A
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *arguments[:2]), *arguments[2:])
 
-    return _LANES(*[_LANES] * 4), generate
+    return left(*[left] * 4), generate
 
 
 def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
@@ -93,7 +110,7 @@ def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
             vector = combine(builder, *halves)
         return builder.extract_element(vector, _INDEX(0))
 
-    return intrinsic(lambda typing, lanes: (types.float64(_LANES), generate))
+    return intrinsic(lambda typing, lanes: (types.float64(_DOUBLES), generate))
 
 
 lane_sum = _reduction(lambda builder, a, b: builder.fadd(a, b))
@@ -108,4 +125,4 @@ def first_equal(typing: Any, left: Any, right: Any) -> Any:
         bits = builder.bitcast(builder.fcmp_ordered("==", *arguments), ir.IntType(WIDTH))
         return builder.zext(builder.cttz(bits, cgutils.false_bit), ir.IntType(64))
 
-    return types.int64(_LANES, _LANES), generate
+    return types.int64(_DOUBLES, _DOUBLES), generate

@@ -27,7 +27,7 @@ NODE_START, NODE_STOP, ARC_START, ARC_STOP, MODE, TABLE, STEP, SIDES = range(8)
 LEFT, RIGHT, CLOSING = 1, 2, 4
 
 # The entries of a tape's `cursor`, and of its `levels`.
-FRAME, OPERATION, NODES, ARCS, RUNS, STATE_START, STATE_STOP, KEPT_RUNS, EPOCH = range(9)
+FRAME, OPERATION, NODES, ARCS, RUNS, STATE_START, STATE_STOP, KEPT_RUNS = range(8)
 SHIFT, FLOOR = range(2)
 
 
@@ -46,7 +46,6 @@ class Circuit(NamedTuple):
     right: Array
     labels: Array
     weights: Floats
-    gaussians: Floats
     operations: Array
     phases: Array
     """For each phase: its first operation, the one after its last, and the table it ends in."""
@@ -60,11 +59,17 @@ class Frames(NamedTuple):
     positions: Array
     ends: Array
     contexts: Array
-    values: Floats
-    """A row of steps for each column of the evidence, with room for a block after the last."""
     gaps: bool
     mixes: bool
-    blocks: Floats
+    values: Array
+    """A row of steps for each column of the evidence, with room for a block after the last."""
+    gaussians: Array
+    """The packed rows. They are of the same precision as the values and as the blocks."""
+    points: Array
+    """Room for a block of each column."""
+    terms: Array
+    """Room for a block of each component of a mixture."""
+    blocks: Array
     """For each Gaussian: its scores, or those of the mixture that it heads, at the next steps."""
     tags: Array
     """For each block: the node that it belongs to, and its first step."""
@@ -88,6 +93,8 @@ class Settings(NamedTuple):
     closes_each_step: bool
     uses_final: bool
     seed: int
+    single: bool = False
+    """Whether Gaussians are scored in single precision."""
 
 
 class Tape(NamedTuple):
@@ -110,7 +117,9 @@ class Tape(NamedTuple):
     spans: Array
     """Where each table's nodes and arcs are in the present step."""
     slot: Array
-    """Where each of the graph's nodes was last put, plus the epoch, which rises with each use."""
+    """For each of the graph's nodes, the first arc that leads to it, while they are numbered."""
+    spare: Array
+    """Three rows for an operation's own use, each as long as the arcs."""
     cursor: Array
     levels: Floats
 

@@ -100,9 +100,10 @@ class Part:
     def job(self, settings: Settings, goal: Goal) -> Job:
         graph = self.graph
         sizes = (len(graph.stops), graph.weights.logs.size)
-        return Job(
-            graph.circuit, graph.evidence, settings, goal, *sizes, self._owners, self._vectors
-        )
+        evidence = graph.evidence
+        if settings.single:
+            evidence = evidence._replace(packed=evidence.packed.astype(np.float32))
+        return Job(graph.circuit, evidence, settings, goal, *sizes, self._owners, self._vectors)
 
     def values(self, result: Result) -> dict[str, Array]:
         """The posteriors, codes or means that a result holds."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numba
 from llvmlite import ir
@@ -10,20 +10,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from dbnkit.inference.lanes import WIDTH, if_above, lane_max, load, repeated
+from dbnkit.inference.lanes import WIDTH, Lanes, if_above, lane_max, load, repeated
 from dbnkit.runtime.arrays import Floats
 from dbnkit.runtime.kernels import Function
 
 NARROW, WIDE = WIDTH, 32
 """How many columns of a matrix are worked on at once. Its width is a multiple of the first."""
-UNDERFLOW = -708.0
 
-_DOUBLE, _LONG = ir.DoubleType(), ir.IntType(64)
+_DOUBLE, _INT, _LONG = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 _FUSED = ("contract",)
 _LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.42860682030941723212e-6
-# Adding this leaves a small number's nearest integer in the lowest bits.
-_ROUNDER = 1.5 * 2**52
-_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
 def lean_helper(function: Function) -> Function:
@@ -33,49 +29,76 @@ def lean_helper(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, **options)(function))
 
 
+class _Format(NamedTuple):
+    """A kind of number or of lanes, the integers of its bits, and what its precision calls for."""
+
+    number: Any
+    bits: Any
+    mantissa: int
+    sqrt_half: int
+    underflow: float
+    exp_terms: int
+    log_terms: int
+
+
+def _format(kind: Any) -> _Format:
+    lanes = isinstance(kind, ir.VectorType)
+    if lanes and kind.element == ir.FloatType():
+        return _Format(kind, ir.VectorType(_INT, kind.count), 23, 0x3F3504F3, -86.0, 6, 4)
+    bits = ir.VectorType(_LONG, kind.count) if lanes else _LONG
+    return _Format(kind, bits, 52, 0x3FE6A09E667F3BCD, -708.0, 13, 10)
+
+
 def _polynomial(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
-    result = _DOUBLE(coefficients[-1])
+    result = x.type(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         result = builder.fadd(
-            builder.fmul(result, x, flags=_FUSED), _DOUBLE(coefficient), flags=_FUSED
+            builder.fmul(result, x, flags=_FUSED), x.type(coefficient), flags=_FUSED
         )
     return result
 
 
 def _exp(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     [x] = arguments
-    rounded = builder.fadd(builder.fmul(x, _DOUBLE(1 / math.log(2))), _DOUBLE(_ROUNDER))
-    power, rest = builder.fsub(rounded, _DOUBLE(_ROUNDER)), x
+    number, bits, mantissa, _, underflow, terms, _ = _format(x.type)
+    # Adding this leaves a small number's nearest integer in the lowest bits.
+    rounder = number(1.5 * 2**mantissa)
+    rounded = builder.fadd(builder.fmul(x, number(1 / math.log(2))), rounder)
+    power, rest = builder.fsub(rounded, rounder), x
     for part in (_LN2_HIGH, _LN2_LOW):
-        rest = builder.fsub(rest, builder.fmul(power, _DOUBLE(part), flags=_FUSED), flags=_FUSED)
-    series = _polynomial(builder, rest, [1 / math.factorial(order) for order in range(13)])
-    exponent = builder.shl(builder.bitcast(rounded, _LONG), _LONG(52))
-    result = builder.bitcast(builder.add(builder.bitcast(series, _LONG), exponent), _DOUBLE)
-    return builder.select(builder.fcmp_ordered(">", x, _DOUBLE(UNDERFLOW)), result, _DOUBLE(0))
+        rest = builder.fsub(rest, builder.fmul(power, number(part), flags=_FUSED), flags=_FUSED)
+    series = _polynomial(builder, rest, [1 / math.factorial(order) for order in range(terms)])
+    exponent = builder.shl(builder.bitcast(rounded, bits), bits(mantissa))
+    result = builder.bitcast(builder.add(builder.bitcast(series, bits), exponent), number)
+    return builder.select(builder.fcmp_ordered(">", x, number(underflow)), result, number(0.0))
 
 
 def _log(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     [x] = arguments
-    bits = builder.bitcast(x, _LONG)
-    power = builder.lshr(builder.sub(bits, _LONG(_SQRT_HALF_BITS)), _LONG(52))
-    mantissa = builder.bitcast(builder.sub(bits, builder.shl(power, _LONG(52))), _DOUBLE)
-    ratio = builder.fdiv(builder.fsub(mantissa, _DOUBLE(1)), builder.fadd(mantissa, _DOUBLE(1)))
-    series = _polynomial(builder, builder.fmul(ratio, ratio), [2 / k for k in range(1, 20, 2)])
-    whole = builder.sitofp(builder.trunc(power, ir.IntType(32)), _DOUBLE)
-    result = builder.fadd(builder.fmul(whole, _DOUBLE(math.log(2))), builder.fmul(ratio, series))
-    return builder.select(builder.fcmp_ordered(">", x, _DOUBLE(0)), result, _DOUBLE(-math.inf))
+    number, bits, mantissa, sqrt_half, _, _, terms = _format(x.type)
+    raw, one = builder.bitcast(x, bits), number(1.0)
+    power = builder.lshr(builder.sub(raw, bits(sqrt_half)), bits(mantissa))
+    rest = builder.bitcast(builder.sub(raw, builder.shl(power, bits(mantissa))), number)
+    ratio = builder.fdiv(builder.fsub(rest, one), builder.fadd(rest, one))
+    series = _polynomial(builder, builder.fmul(ratio, ratio), [1 / (k + 0.5) for k in range(terms)])
+    short = ir.VectorType(_INT, bits.count) if isinstance(bits, ir.VectorType) else _INT
+    whole = builder.sitofp(builder.trunc(power, short), number)
+    result = builder.fadd(builder.fmul(whole, number(math.log(2))), builder.fmul(ratio, series))
+    return builder.select(builder.fcmp_ordered(">", x, number(0.0)), result, number(-math.inf))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def exp_of_negative(typing: Any, x: Any) -> Any:
-    """`exp(x)` for x up to zero. Unlike the C library's, a loop over it is vectorised."""
-    return types.float64(types.float64), _exp
+    """`exp(x)` of a double or of lanes, up to zero; zero for NaN. A loop over it is vectorised."""
+    kind = x if isinstance(x, Lanes) else types.float64
+    return kind(kind), _exp
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def log_of_total(typing: Any, x: Any) -> Any:
-    """`log(x)`, where x is zero or at least one."""
-    return types.float64(types.float64), _log
+    """`log(x)` of a double or of lanes, where x is zero or at least one."""
+    kind = x if isinstance(x, Lanes) else types.float64
+    return kind(kind), _log
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -137,7 +160,7 @@ def _row_by_matrix(maximises: bool) -> Any:
         def include(total: Any, index: Any) -> None:
             one = builder.load(builder.gep(x, [builder.mul(index, stride)]))
             one = builder.insert_element(nothing, one, _LONG(0))
-            each = builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), lanes)(None))
+            each = builder.shuffle_vector(one, one, ir.VectorType(_INT, lanes)(None))
             row = builder.load(matrix(builder.add(builder.mul(index, width), at)), align=8)
             term = (builder.fadd if maximises else builder.fmul)(each, row, flags=_FUSED)
             builder.store(merged(builder.load(total), term), total)

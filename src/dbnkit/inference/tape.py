@@ -2,6 +2,7 @@
 
 import math
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +11,10 @@ from dbnkit.inference.backward import backward
 from dbnkit.inference.batches import Batch
 from dbnkit.inference.forward import forward
 from dbnkit.inference.graph import Graph
-from dbnkit.inference.lanes import WIDTH
+from dbnkit.inference.lanes import BYTES
 from dbnkit.inference.layout import Frames, Tape
 from dbnkit.inference.passes import NO_STATE, Job, Passes, Result, State, blank_result
-from dbnkit.runtime.arrays import Floats
+from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.limits import MAX_COMPILED_ARCS
 
 # A tape is retraced at the first end of a sequence after so many arcs, while it is in the cache.
@@ -115,7 +116,7 @@ class TapePasses(Passes):
         settings, findings = self.job.settings, self.result.findings
         while True:
             if len(self.tape.slot) < (nodes := len(self.circuit.entry)):
-                self.tape = self.tape._replace(slot=np.zeros(2 * nodes, dtype=np.int64))
+                self.tape = self.tape._replace(slot=np.empty(2 * nodes, dtype=np.uint32))
             status = forward(self.circuit, frames, settings, self.tape, findings, stop, enough)
             if status != layout.UNEXPANDED:
                 return int(self.tape.cursor[layout.FRAME])
@@ -123,16 +124,17 @@ class TapePasses(Passes):
 
     def _staged(self, start: int, stop: int) -> Frames:
         """A stretch of frames that includes these steps."""
-        frames = self._frames
+        frames, evidence = self._frames, self.job.evidence
         if frames is None or start < frames.origin or stop > frames.origin + len(frames.positions):
-            width = self.job.evidence.width + len(self.batch.contexts)
+            width = evidence.width + len(self.batch.contexts)
             part = self.batch.cut(start, max(stop, start + STAGED_VALUES // width))
             contexts = np.array(part.contexts, dtype=np.int32)
-            values = self.job.evidence.values(part)
-            count, gaps = self.job.evidence.packed_count, bool(np.isnan(values.sum()))
+            values = evidence.values(part)
+            count, gaps = evidence.packed_count, bool(np.isnan(values.sum()))
             frames = self._frames = Frames(
-                *(start, part.positions, part.ends, contexts, values, gaps, not self._uses_scores),
-                blocks=np.empty((count, WIDTH)),
+                *(start, part.positions, part.ends, contexts, gaps, not self._uses_scores),
+                *(values, evidence.packed),
+                *(_blocks(rows, values.dtype) for rows in (evidence.width, count, count)),
                 tags=np.full((count, 2), -1),
             )
         return frames
@@ -143,8 +145,7 @@ class TapePasses(Passes):
             self.lengthen()
         tape = self.tape
         tape.node[:count], tape.value[:count] = state
-        tape.cursor[: layout.EPOCH], tape.levels[:] = 0, 0
-        tape.cursor[layout.EPOCH] += len(tape.node)
+        tape.cursor[:], tape.levels[:] = 0, 0
         tape.cursor[layout.FRAME], tape.cursor[layout.OPERATION] = start, -1
         tape.cursor[layout.NODES] = tape.cursor[layout.STATE_STOP] = count
 
@@ -157,6 +158,13 @@ class TapePasses(Passes):
         pruned = tape.value[span] <= tape.levels[layout.FLOOR]
         self.graph.expand(self.graph.stops[table], tape.node[span][~pruned])
         self.circuit = self.graph.circuit
+
+
+def _blocks(count: int, dtype: np.dtype[Any]) -> Array:
+    """Room for so many blocks of steps, each in a cache line of its own."""
+    room = np.empty((count + 1) * BYTES, dtype=np.uint8)
+    lines = room[-room.ctypes.data % BYTES :][: count * BYTES]
+    return lines.reshape(count, BYTES).view(dtype)
 
 
 def _new_tape(arcs: int, job: Job) -> Tape:
@@ -176,7 +184,8 @@ def _new_tape(arcs: int, job: Job) -> Tape:
         score=np.empty(arcs),
         runs=np.empty((runs, layout.SIDES + 1), dtype=np.int64),
         spans=np.zeros((job.tables, layout.MODE + 1), dtype=np.int64),
-        slot=np.empty(0, dtype=np.int64),
-        cursor=np.zeros(layout.EPOCH + 1, dtype=np.int64),
+        slot=np.empty(0, dtype=np.uint32),
+        spare=np.empty((3, arcs), dtype=np.uint32),
+        cursor=np.zeros(layout.KEPT_RUNS + 1, dtype=np.int64),
         levels=np.zeros(layout.FLOOR + 1),
     )

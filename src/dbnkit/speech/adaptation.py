@@ -16,6 +16,10 @@ LEAST_FRAMES = 500
 PRIOR_FRAMES = 200
 MOST_FRAMES = 20_000
 SPEAKERS_AT_A_TIME = 16
+LOUD = 3e-3
+"""A share of a clip's loudness."""
+MARGIN_FRAMES = 5
+SKIP_EVERY = 3
 
 
 def talkers(clips: Sequence[Clip]) -> list[list[int]]:
@@ -27,6 +31,17 @@ def steps_of_talkers(clips: Sequence[Clip]) -> list[Integers]:
     """Where each talker's frames are, when the clips are laid end to end."""
     offsets = np.cumsum([0, *(clip.frames for clip in clips)])
     return [spans(offsets[:-1][own], offsets[1:][own])[1] for own in talkers(clips)]
+
+
+def telling_frames(clip: Clip) -> Mask:
+    """The frames that are worth labelling: two in three of those that are loud, or near a loud one.
+
+    Pauses are not adapted to, and neighbouring frames say much the same.
+    """
+    loud = clip.energies.sum(axis=1) > LOUD
+    near = np.convolve(loud, np.ones(2 * MARGIN_FRAMES + 1))[MARGIN_FRAMES:-MARGIN_FRAMES] > 0
+    near[SKIP_EVERY - 1 :: SKIP_EVERY] = False
+    return near
 
 
 def transforms(

@@ -54,7 +54,7 @@ class Material:
             composition = self._composition(clips)
             network = composition.network(model)
             data = self._data(network, observations, clips)
-            codes, _ = best_paths(network, model, data, self.workers, BEAMS)
+            codes, _ = best_paths(network, model, data, self.workers, BEAMS, single=False)
             parts.append(labelled(composition, model, codes, data.offsets))
         return _joined(parts)
 

@@ -61,7 +61,9 @@ def best_paths(
     data: Dataset,
     workers: Workers,
     beams: Sequence[float | None],
+    *,
     most_active: int | None = None,
+    single: bool = True,
 ) -> tuple[dict[str, Array], Mask]:
     """The codes of `token`, `position` and the model's chains, and which sequences have a path."""
     names = ["token", "position", *model.chains]
@@ -83,6 +85,7 @@ def best_paths(
             summed=components(model),
             beam=beam,
             max_active=most_active,
+            single=single,
         )
         paths = engine.viterbi(network, workers=workers)
         steps = spans(data.offsets[lost], data.offsets[lost + 1])[1]

@@ -105,16 +105,18 @@ class Search:
         workers: Workers,
     ) -> Observations:
         """The observations, moved towards the sounds of the words that the other model hears."""
-        model, lengths = self.recogniser.model, [clip.frames for clip in clips]
-        data = evidence(model.observations(cepstra), lengths)
-        data = self._in_context(data, [clip.utterance for clip in clips])
-        beams = [self.beam - ADAPTING_NARROWER]
-        codes, found = best_paths(self._networks[model], model, data, workers, beams, MOST_ACTIVE)
+        model, masks = self.recogniser.model, list(map(adaptation.telling_frames, clips))
+        telling, lengths = np.concatenate(masks), list(map(np.count_nonzero, masks))
+        heard = {name: frames[telling] for name, frames in model.observations(cepstra).items()}
+        data = self._in_context(evidence(heard, lengths), [clip.utterance for clip in clips])
+        network, beams = self._networks[model], [self.beam - ADAPTING_NARROWER]
+        codes, found = best_paths(network, model, data, workers, beams, most_active=MOST_ACTIVE)
         labels = labelled(self._composition, model, codes, data.offsets)
-        speech = is_speech(labels) & np.repeat(found, lengths)
+        speech, sounds = telling.copy(), np.zeros(len(telling), dtype=np.int32)
+        speech[telling] = is_speech(labels) & np.repeat(found, lengths)
         observations, speakers = target.observations(cepstra), adaptation.steps_of_talkers(clips)
         for name, stream in target.streams.items():
-            frames, sounds = observations[name], sounds_of(labels, stream.tying)
+            frames, sounds[telling] = observations[name], sounds_of(labels, stream.tying)
             outline = stream.mixtures.outline
             maps = adaptation.transforms(frames, sounds, speech, speakers, outline, workers)
             adaptation.apply(maps, frames, speakers)
@@ -147,6 +149,7 @@ class Search:
                 summed=components(model),
                 beam=self.beam * widening,
                 max_active=MOST_ACTIVE * widening,
+                single=True,
             )
             records = engine.segments(
                 network,
