@@ -33,9 +33,10 @@ class Case(NamedTuple):
         network = dbnkit.load(data_folder() / "networks" / f"{name}.bif")
         return cls(f"{name}, {rows:,} rows", network, dbnkit.sample(network, rows, seed=1))
 
-    def own(self, search, repeats=1):
+    def own(self, search, repeats=1, frame=None):
+        data = self.data if frame is None else frame
         options = {"score": "bic", "search": search, "workers": 1}
-        timing = timed(lambda: dbnkit.learn_structure(self.data, **options), repeats)
+        timing = timed(lambda: dbnkit.learn_structure(data, **options), repeats)
         return Result(timing.result.arcs, timing.cpu)
 
     def bnlearn(self, call):

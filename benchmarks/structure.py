@@ -19,12 +19,20 @@ DYNAMIC_SEEDS = (1, 2, 3)
 def run():
     for search in ("hc", "auto"):  # Loading the kernels is not timed.
         Case.sampled(*SMALL[0]).own(search)
+    compared = [_beside_pybnesian(Case.sampled(name, rows)) for name, rows in SMALL + LARGE]
     yield Figures(
         "Standard networks",
-        "BIC on samples of each network, in CPU seconds on one core. A cell has the time, the "
-        "score less the true network's, and the structural Hamming distance. PyBNesian climbs "
-        "hills. The results of bnlearn are in [search_accuracy.md](search_accuracy.md).",
-        [_beside_pybnesian(Case.sampled(name, rows)) for name, rows in SMALL + LARGE],
+        "BIC on samples of each network, in CPU seconds on one core. Both tools start from the "
+        "same pandas frame of categories. A cell has the time, the score less the true network's, "
+        "and the structural Hamming distance. PyBNesian climbs hills. The results of bnlearn are "
+        "in [search_accuracy.md](search_accuracy.md).",
+        [from_frame for from_frame, _ in compared],
+    )
+    yield Figures(
+        "Hill climbing alone",
+        "The same without reading the frame: dbnkit is given a Dataset, and PyBNesian an Arrow "
+        "batch. About a millisecond of dbnkit's time is Python, however small the table.",
+        [alone for _, alone in compared],
     )
     yield Figures(
         "Dynamic networks",
@@ -42,6 +50,7 @@ def run():
 
 def _beside_pybnesian(case):
     import pandas as pd
+    import pyarrow as pa
     import pybnesian
 
     frame = pd.DataFrame(
@@ -50,17 +59,27 @@ def _beside_pybnesian(case):
             for column, variable in case.data.variables.items()
         }
     )
-    climb = partial(
-        pybnesian.hc, frame, pybnesian.DiscreteBNType(), score="bic", operators=["arcs"]
-    )
-    peer = timed(climb, repeats=20 if len(frame) < 5_000 else 1)
-    own = {"hc": case.own("hc", repeats=20 if len(frame) < 5_000 else 3), "auto": case.own("auto")}
-    results = own | {"PyBNesian": Result(peer.result.arcs(), peer.cpu)}
-    return (
+    repeats = 20 if len(frame) <= 5_000 else 3
+
+    def peer(data):
+        climb = partial(pybnesian.hc, bn_type=pybnesian.DiscreteBNType(), operators=["arcs"])
+        timing = timed(lambda: climb(data, score="bic"), repeats if len(frame) <= 5_000 else 1)
+        return Result(timing.result.arcs(), timing.cpu)
+
+    own = {"hc": case.own("hc", repeats, frame), "auto": case.own("auto", 1, frame)}
+    results = own | {"PyBNesian": peer(frame)}
+    from_frame = (
         {"Case": case.name}
         | {name: f"{each.seconds:.3g}; {case.judged(each)}" for name, each in results.items()}
-        | {f"PyBNesian / {search}": peer.cpu / each.seconds for search, each in own.items()}
+        | {f"PyBNesian / {name}": results["PyBNesian"].seconds / own[name].seconds for name in own}
     )
+    ours, theirs = case.own("hc", repeats).seconds, peer(pa.RecordBatch.from_pandas(frame)).seconds
+    return from_frame, {
+        "Case": case.name,
+        "hc": ours,
+        "PyBNesian": theirs,
+        "PyBNesian / hc": theirs / ours,
+    }
 
 
 def _dynamic(kind, missing):

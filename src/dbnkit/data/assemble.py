@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import attrs
 import numpy as np
-import polars as pl
 
 from dbnkit.data.columns import (
     Column,
+    coded_column,
     continuous_column,
     detected_column,
     discrete_column,
@@ -15,9 +15,11 @@ from dbnkit.data.columns import (
     vector_parts,
 )
 from dbnkit.data.layout import Layout
+from dbnkit.data.pandas_table import PandasTable
 from dbnkit.data.sentences import factor_column, read_words
 from dbnkit.data.sequences import arrange
 from dbnkit.data.static import looks_static, observed, per_sequence
+from dbnkit.data.table import Table
 from dbnkit.data.variable import WORD, Variable
 from dbnkit.data.written import WrittenDataset
 from dbnkit.runtime.arrays import Array, Integers
@@ -34,7 +36,7 @@ _THREADED_CELLS = 200_000
 
 
 def assemble(
-    frame: pl.DataFrame,
+    frame: Table,
     layout: Layout,
     source: str,
     known: Mapping[str, Variable],
@@ -98,19 +100,25 @@ def _is_static(
 
 
 def _read_columns(
-    frame: pl.DataFrame, layout: Layout, source: str, known: Mapping[str, Variable]
+    frame: Table, layout: Layout, source: str, known: Mapping[str, Variable]
 ) -> list[Column]:
     discrete = {*layout.discrete, *(name for name, each in known.items() if each.discrete)}
     continuous = {*layout.continuous, *known} - discrete
     members = _members(frame, layout, source, discrete, continuous)
 
+    wordlike = bool(layout.text and layout.sequence)
+
     def read(name: str) -> Column:
+        if isinstance(frame, PandasTable) and members[name] == [name] and name not in continuous:
+            doubted = not (wordlike or name in discrete)
+            if column := coded_column(name, frame.coded(name), source, doubted=doubted):
+                return column
         parts = [frame[part] for part in members[name]]
         if name in continuous or len(parts) > 1:
             return continuous_column(name, parts, source)
         if name in discrete:
             return discrete_column(parts[0], source)
-        return detected_column(parts[0], source, wordlike=bool(layout.text and layout.sequence))
+        return detected_column(parts[0], source, wordlike=wordlike)
 
     workers = None if frame.height * len(members) > _THREADED_CELLS else 1
     columns = []
@@ -123,7 +131,7 @@ def _read_columns(
 
 
 def _members(
-    frame: pl.DataFrame, layout: Layout, source: str, discrete: set[str], continuous: set[str]
+    frame: Table, layout: Layout, source: str, discrete: set[str], continuous: set[str]
 ) -> dict[str, list[str]]:
     """The columns that make up each variable."""
     taken = {*(getattr(layout, role) for role in ROLES), *layout.ignore}

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 import polars as pl
 
-from dbnkit.data.labels import as_labels, distinct_cells, first_cells, in_natural_order
-from dbnkit.data.numbers import parse_numbers
+from dbnkit.data.labels import Coded, as_labels, distinct_cells, first_cells, in_natural_order
+from dbnkit.data.numbers import may_be_number, parse_numbers
 from dbnkit.data.variable import Label, Variable
 from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.errors import DbnkitError, DbnkitWarning
@@ -91,10 +91,20 @@ def detected_column(cells: pl.Series, source: str, *, wordlike: bool = False) ->
         variable, codes = discrete_column(cells, source)
         if not _are_decimals(cells.name, variable.labels, source):
             if not wordlike:
-                _refuse_amounts(cells.name, variable.labels, source)
-                _warn_of_doubtful_labels(cells.name, variable.labels, cells.count())
+                _check_labels(variable, cells.count(), source)
             return variable, codes
     return continuous_column(cells.name, [cells], source)
+
+
+def coded_column(name: str, coded: Coded | None, source: str, *, doubted: bool) -> Column | None:
+    """As `detected_column`; None if the labels may be decimals, which only their cells can tell."""
+    if coded is None or _may_be_decimals(coded.labels):
+        return None
+    states, codes = in_natural_order(*coded)
+    variable = Variable(name, states)
+    if doubted:
+        _check_labels(variable, int(np.count_nonzero(codes >= 0)), source)
+    return variable, codes
 
 
 def is_vector(parts: Sequence[pl.Series], source: str) -> bool:
@@ -126,11 +136,19 @@ def _plain_or_coded(cells: pl.Series, source: str) -> pl.Series:
     )
 
 
-def _are_decimals(name: str, labels: Sequence[Label | None], source: str) -> bool:
+def _may_be_decimals(labels: Sequence[Label | None]) -> bool:
     texts = [label for label in labels if isinstance(label, str)]
-    if not _DECIMAL.search("\n".join(texts)):
+    return bool(_DECIMAL.search("\n".join(texts))) and 2 * sum(map(may_be_number, texts)) > len(
+        texts
+    )
+
+
+def _are_decimals(name: str, labels: Sequence[Label | None], source: str) -> bool:
+    if not _may_be_decimals(labels):
         return False
-    numbers = parse_numbers(pl.Series(name, texts), source)
+    numbers = parse_numbers(
+        pl.Series(name, [each for each in labels if isinstance(each, str)]), source
+    )
     # A few cells that are no numbers are mistakes, and must not turn the others into labels.
     return numbers.count() >= 3 * numbers.null_count() and _has_fractions(numbers)
 
@@ -170,6 +188,11 @@ def _numbers(cells: pl.Series, source: str) -> Floats:
             f"or read the column as labels with --discrete {cells.name}."
         )
     return numbers.to_numpy()
+
+
+def _check_labels(variable: Variable, cell_count: int, source: str) -> None:
+    _refuse_amounts(variable.name, variable.labels, source)
+    _warn_of_doubtful_labels(variable.name, variable.labels, cell_count)
 
 
 def _refuse_amounts(name: str, labels: Sequence[Label], source: str) -> None:

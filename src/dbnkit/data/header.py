@@ -43,8 +43,8 @@ def header_position(rows: Sequence[Row]) -> int:
     return wide[0]
 
 
-def with_header(body: pl.DataFrame, header: Row, source: str) -> pl.DataFrame:
-    """`body` under these names, trimmed. Nameless columns that hold nothing are left out."""
+def checked_names(header: Row, source: str) -> list[str]:
+    """The names in a header, trimmed."""
     names = [(cell or "").strip() for cell in header]
     for name, count in Counter(names).items():
         if name and count > 1:
@@ -56,8 +56,13 @@ def with_header(body: pl.DataFrame, header: Row, source: str) -> pl.DataFrame:
             raise DbnkitError(f"'{name}' cannot name a column of {source}. Rename it.")
     if numbers := [name for name in names if "." in name and _NUMBER.fullmatch(name)]:
         warn(f"A column of {source} is named '{numbers[0]}'. Is the header missing?")
+    return names
+
+
+def with_header(body: pl.DataFrame, header: Row, source: str) -> pl.DataFrame:
+    """`body` under these names, trimmed. Nameless columns that hold nothing are left out."""
     columns = []
-    for place, (name, column) in enumerate(zip(names, body, strict=True)):
+    for place, (name, column) in enumerate(zip(checked_names(header, source), body, strict=True)):
         if name:
             columns.append(column.alias(name))
         elif place == 0 and column.drop_nulls().n_unique() == column.count() > 0:

@@ -2,20 +2,27 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from dbnkit.data.variable import MISSING, START, UNSEEN, Label, code_type
-from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.runtime.arrays import Array, Integers, greatest, least
 
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 _WHOLE = re.compile(r"([+-]?[0-9]+)\.0+")
 _FEW_CELLS, _NARROW = 8, 127
-
+_NO_STATES = np.array([START, UNSEEN, MISSING], np.int8)
 _BLOCK = 2**16  # This many codes stay in the processor's cache.
+
+
+class Coded(NamedTuple):
+    """The labels that occur in a column, with None for a blank, and each row's among them."""
+
+    labels: Sequence[Label | None]
+    codes: Integers
 
 
 def natural_key(label: Label) -> tuple[object, ...]:
@@ -34,30 +41,36 @@ def distinct_cells(column: pl.Series) -> tuple[pl.Series, Integers]:
         numbers, codes = distinct_cells(column.to_physical())
         labels = kind.categories if isinstance(kind, pl.Enum) else kind.categories.to_series()
         return labels[numbers], codes
-    if kind.is_integer() and not column.has_nulls() and (found := _close_numbers(column)):
-        return found
+    whole = kind.is_integer() and kind not in (pl.Int128, pl.UInt128) and not column.has_nulls()
+    if whole and len(column) and (coded := close_numbers(column.to_numpy())):
+        return pl.Series(coded.labels, dtype=kind), coded.codes
     if not kind.is_temporal() and (found := _few_cells(column)):
         return found
     if kind == pl.String:
         categories = pl.Categories.random()
-        coded = column.cast(pl.Categorical(categories))
-        codes = coded.to_physical().cast(pl.Int32).fill_null(MISSING).to_numpy()
+        held = column.cast(pl.Categorical(categories))  # The categories last only as long as it.
+        codes = held.to_physical().cast(pl.Int32).fill_null(MISSING).to_numpy()
         return categories.to_series(), codes
     cells = column.drop_nulls().unique()
     places = pl.int_range(len(cells), dtype=pl.Int32, eager=True)
     return cells, column.replace_strict(cells, places, default=MISSING).to_numpy()
 
 
-def _close_numbers(column: pl.Series) -> tuple[pl.Series, Integers] | None:
+def close_numbers(values: Integers) -> Coded | None:
     """Whole numbers of a narrow range are their own codes. None if the range is wide."""
-    low, high = cast(int, column.min()), cast(int, column.max())
-    if column.is_empty() or high - low >= _NARROW or max(-low, high) >= 2**31:
+    low, high = least(values), greatest(values)
+    if high - low >= _NARROW:
         return None
-    codes = (column.to_numpy() - low).astype(np.int8)
-    used = list(filter(codes.tobytes().__contains__, range(high - low + 1)))
-    if len(used) <= high - low:
-        codes = recoded(codes, np.searchsorted(used, range(high - low + 1)), len(used))
-    return pl.Series([low + code for code in used], dtype=column.dtype), codes
+    return occurring(range(low, high + 1), values - low)
+
+
+def occurring(labels: Sequence[Label | None], codes: Integers) -> Coded:
+    """A few labels and their codes, without those labels that no row has."""
+    codes = codes.astype(np.int8, copy=False)
+    used = list(filter(codes.tobytes().__contains__, range(len(labels))))
+    if len(used) < len(labels):
+        codes = recoded(codes, np.searchsorted(used, range(len(labels))), len(used))
+    return Coded([labels[code] for code in used], codes)
 
 
 def _few_cells(column: pl.Series) -> tuple[pl.Series, Integers] | None:
@@ -103,7 +116,8 @@ def in_natural_order(
 
 def recoded(codes: Integers, new_codes: Sequence[int] | Array, state_count: int) -> Integers:
     """`new_codes[codes]`, where codes that stand for no state stay as they are."""
-    table = np.concatenate([new_codes, [START, UNSEEN, MISSING]]).astype(code_type(state_count))
+    table = np.empty(len(new_codes) - START, code_type(state_count))
+    table[:START], table[START:] = new_codes, _NO_STATES
     return look_up(table, codes, np.empty(len(codes), code_type(state_count)))
 
 

@@ -1,5 +1,7 @@
 """Numbers as people and spreadsheets type them."""
 
+import re
+
 import polars as pl
 
 from dbnkit.runtime.errors import DbnkitError
@@ -9,6 +11,17 @@ NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."]
 
 _GROUPING = "[ '\u2019{}]"
 _ACCOUNTANTS_MINUS = r"^\((\d[\d.,' ]*)\)$|^(\d[\d.,' ]*)-$"
+_FOREIGN = re.compile(r"[!-&(-*/:-DF-df-~]")  # Plain characters that no numeral has.
+
+
+def may_be_number(text: str) -> bool:
+    """A quick test, which passes all that `parse_numbers` reads."""
+    word = text.strip().lower()
+    return (
+        not _FOREIGN.search(text)
+        or word in NO_NUMBER
+        or word.lstrip("+-\u2212")[:3] in ("inf", "nan")
+    )
 
 
 def parse_numbers(cells: pl.Series, source: str) -> pl.Series:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
-import polars as pl
 
 from dbnkit.data.assemble import ROLES, assemble
 from dbnkit.data.columns import vector_parts
@@ -14,10 +13,10 @@ from dbnkit.data.header import require_column
 from dbnkit.data.layout import Layout
 from dbnkit.data.recode import recode
 from dbnkit.data.shards import Shards, gathered
-from dbnkit.data.table import TableSource, read_table, source_name
+from dbnkit.data.table import Table, TableSource, open_table, source_name
 from dbnkit.data.variable import Label, as_states
 from dbnkit.data.vocabulary import is_open, with_vocabularies
-from dbnkit.runtime.errors import DbnkitError, unknown_name
+from dbnkit.runtime.errors import DbnkitError
 
 DataSource = Dataset | Shards | TableSource
 """A Dataset, Shards, a pandas or Polars frame, a file, or a list or folder of Parquet shards."""
@@ -43,10 +42,7 @@ def read(
 
 
 def layout_of(options: Mapping[str, Any]) -> Layout:
-    for option in options:
-        if option not in attrs.fields_dict(Layout):
-            raise unknown_name("option", option, [*attrs.fields_dict(Layout), "states"])
-    return Layout(**options)
+    return Layout().changed(**options)
 
 
 def as_dataset(source: DataSource, layout: Layout | None = None) -> Dataset:
@@ -64,7 +60,7 @@ def _read(
     source: TableSource, layout: Layout, states: Mapping[str, int | Iterable[Label]]
 ) -> Dataset:
     name = source_name(source)
-    frame, layout = read_corpus(source, layout) or (read_table(source, layout), layout)
+    frame, layout = read_corpus(source, layout) or (open_table(source, layout), layout)
     layout = _spelled_as_in(frame, attrs.evolve(layout, discrete=[*layout.discrete, *states]), name)
     data = assemble(frame, layout, name, {}, steps=layout.shape == "steps")
     if not data.variables:
@@ -79,7 +75,7 @@ def _read(
     return with_vocabularies(data, vocabularies) if layout.text is not None else data
 
 
-def _spelled_as_in(frame: pl.DataFrame, layout: Layout, source: str) -> Layout:
+def _spelled_as_in(frame: Table, layout: Layout, source: str) -> Layout:
     """`layout` with the table's own spelling of each column, each of which has one role."""
     names = [*frame.columns, *vector_parts(frame.columns)]
     roles: dict[str, str] = {}

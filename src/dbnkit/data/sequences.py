@@ -9,6 +9,7 @@ import polars as pl
 from dbnkit.data.columns import plain_cells
 from dbnkit.data.labels import as_labels, distinct_cells, in_natural_order
 from dbnkit.data.layout import Layout
+from dbnkit.data.table import Table
 from dbnkit.data.times import time_axis
 from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.errors import DbnkitError, warn
@@ -39,7 +40,7 @@ class _Key(NamedTuple):
     codes: Integers
 
 
-def arrange(frame: pl.DataFrame, layout: Layout, source: str, *, steps: bool) -> Arrangement:
+def arrange(frame: Table, layout: Layout, source: str, *, steps: bool) -> Arrangement:
     """Order the rows. Without a sequence column, a row is a sequence, unless it is a step."""
     group = _key(frame, layout.group, "group", source)
     sequence = _key(frame, layout.sequence, "sequence", source)
@@ -87,7 +88,7 @@ def _filled(cells: pl.Series, role: str, source: str) -> pl.Series:
     return cells
 
 
-def _key(frame: pl.DataFrame, name: str | None, role: str, source: str) -> _Key | None:
+def _key(frame: Table, name: str | None, role: str, source: str) -> _Key | None:
     if name is None:
         return None
     cells = _filled(frame[name], role, source)

@@ -5,9 +5,7 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
 
-import numpy as np
 import polars as pl
 
 from dbnkit.data.compact import stacked
@@ -15,6 +13,7 @@ from dbnkit.data.delimited import TAB_SUFFIXES, read_delimited
 from dbnkit.data.header import with_header
 from dbnkit.data.labels import natural_key
 from dbnkit.data.layout import Layout
+from dbnkit.data.pandas_table import FRAME, PandasFrame, PandasTable, is_pandas, to_polars
 from dbnkit.data.parquet import read_parquet
 from dbnkit.data.textfile import format_suffix, read_utf8
 from dbnkit.data.workbook import read_workbook
@@ -27,28 +26,16 @@ JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 TYPED_SUFFIXES = (*PARQUET_SUFFIXES, *JSON_LINES_SUFFIXES, ".json")
 """Formats that programs write, in which a row without values is meant."""
-_MOST_CATEGORIES = 255  # Text with so few different cells stays coded.
-
-
-class PandasFrame(Protocol):
-    """A pandas frame, described so that pandas need not be installed."""
-
-    @property
-    def index(self) -> Any: ...
-
-    def reset_index(self) -> Any: ...
-
-    def items(self) -> Any: ...
-
 
 TableSource = PathLike | Sequence[PathLike] | pl.DataFrame | pl.LazyFrame | PandasFrame
+Table = pl.DataFrame | PandasTable
 
 
 def source_name(source: TableSource) -> str:
     """What to call a table in a message."""
     if isinstance(source, str | os.PathLike):
         return str(source)
-    return "the shards" if isinstance(source, Sequence) else "the frame"
+    return "the shards" if isinstance(source, Sequence) else FRAME
 
 
 def read_table(
@@ -71,6 +58,11 @@ def read_table(
         frame = _from_frame(source)
     require_rows(frame, name)
     return frame
+
+
+def open_table(source: TableSource, layout: Layout) -> Table:
+    """As `read_table`, but the columns of a pandas frame are converted when they are asked for."""
+    return (PandasTable.of(source) if is_pandas(source) else None) or read_table(source, layout)
 
 
 def require_rows(frame: pl.DataFrame, source: str) -> None:
@@ -175,43 +167,13 @@ def _is_json_object(line: bytes) -> bool:
 def _from_frame(source: pl.DataFrame | pl.LazyFrame | PandasFrame) -> pl.DataFrame:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         frame = source.collect() if isinstance(source, pl.LazyFrame) else source
-        return with_header(frame, frame.columns, "the frame")
-    if not hasattr(source, "reset_index") or not hasattr(source, "columns"):
+        return with_header(frame, frame.columns, FRAME)
+    if not is_pandas(source):
         raise DbnkitError(
             f"Data is a path, a pandas or Polars frame or a Dataset, not {type(source).__name__}. "
             "Dataset.from_arrays takes arrays."
         )
-    levels = [
-        name for name in source.index.names if name is not None and name not in source.columns
-    ]
-    columns = [(name, source.index.get_level_values(name)) for name in levels]
-    columns += source.items()
-    body = {str(place): _from_pandas(column) for place, (_, column) in enumerate(columns)}
-    return with_header(pl.DataFrame(body), [str(name) for name, _ in columns], "the frame")
-
-
-def _from_pandas(column: Any) -> pl.Series:
-    """A pandas column, converted without pyarrow."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        return pl.Series(column.to_numpy(), nan_to_null=True)
-    if column.dtype.kind in "mM":
-        unit = "datetime64[us]" if column.dtype.kind == "M" else "timedelta64[us]"
-        return pl.Series(column.to_numpy(dtype=unit))
-    try:
-        categorical = column.dtype.name == "category"
-        codes, distinct = (
-            (column.array.codes, column.dtype.categories) if categorical else column.factorize()
-        )
-    except TypeError:  # Vectors cannot be hashed.
-        cells = [np.ravel(cell).tolist() if np.ndim(cell) else None for cell in column]
-        return pl.Series(cells, strict=False)
-    labels, coding = distinct.tolist(), None
-    kinds = set(map(type, labels))
-    if not (kinds <= {int, float} or kinds in ({bool}, {tuple})):
-        labels = list(map(str, labels))
-        if len(labels) <= _MOST_CATEGORIES:
-            coding = pl.Enum(list(dict.fromkeys(labels)))
-    return pl.Series([*labels, None], dtype=coding, strict=False)[codes]
+    return to_polars(source)
 
 
 def _gist(error: BaseException) -> str:

@@ -1,0 +1,116 @@
+"""A pandas frame's columns, converted without pyarrow, and no further than they are needed."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol, Self, TypeGuard
+
+import attrs
+import numpy as np
+import polars as pl
+
+from dbnkit.data.header import checked_names, with_header
+from dbnkit.data.labels import Coded, close_numbers, occurring
+from dbnkit.runtime.arrays import Integers
+from dbnkit.runtime.limits import MAX_STATES
+
+FRAME = "the frame"
+_FEW_LABELS = 127
+
+
+class PandasFrame(Protocol):
+    """A pandas frame, described so that pandas need not be installed."""
+
+    @property
+    def index(self) -> Any: ...
+
+    @property
+    def columns(self) -> Any: ...
+
+    def reset_index(self) -> Any: ...
+
+    def items(self) -> Any: ...
+
+
+@attrs.frozen
+class PandasTable:
+    """As much of a Polars frame as it takes to assemble a Dataset."""
+
+    _cells: Mapping[str, Any]
+    height: int
+
+    @classmethod
+    def of(cls, frame: PandasFrame) -> Self | None:
+        """None for a frame that is empty or has a nameless column, which `to_polars` deals with."""
+        names, columns = _named_columns(frame)
+        if not (len(frame.index) and names and all(map(str.strip, names))):
+            return None
+        return cls(dict(zip(checked_names(names, FRAME), columns, strict=True)), len(frame.index))
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._cells)
+
+    def __getitem__(self, name: str) -> pl.Series:
+        return _converted(self._cells[name]).alias(name)
+
+    def coded(self, name: str) -> Coded | None:
+        """A column of texts or of close whole numbers, which needs no conversion."""
+        column = self._cells[name]
+        if column.dtype.kind in "iu" and isinstance(column.dtype, np.dtype):
+            return close_numbers(column.to_numpy())
+        if column.dtype.kind != "O" or (found := _factorized(column)) is None:
+            return None
+        labels, codes = found
+        if len(labels) > MAX_STATES or set(map(type, labels)) != {str}:
+            return None
+        labels = [label.strip() or None for label in labels]
+        return occurring(labels, codes) if len(labels) <= _FEW_LABELS else Coded(labels, codes)
+
+
+def is_pandas(source: object) -> TypeGuard[PandasFrame]:
+    return hasattr(source, "reset_index") and hasattr(source, "columns")
+
+
+def to_polars(frame: PandasFrame) -> pl.DataFrame:
+    names, columns = _named_columns(frame)
+    body = {str(place): _converted(column) for place, column in enumerate(columns)}
+    return with_header(pl.DataFrame(body), names, FRAME)
+
+
+def _named_columns(frame: PandasFrame) -> tuple[list[str], list[Any]]:
+    """A level of the index that has a name is a column too."""
+    index = frame.index
+    levels = [name for name in index.names if name is not None and name not in frame.columns]
+    named = [*((name, index.get_level_values(name)) for name in levels), *frame.items()]
+    return [str(name) for name, _ in named], [column for _, column in named]
+
+
+def _converted(column: Any) -> pl.Series:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return pl.Series(column.to_numpy(), nan_to_null=True)
+    if column.dtype.kind in "mM":
+        unit = "datetime64[us]" if column.dtype.kind == "M" else "timedelta64[us]"
+        return pl.Series(column.to_numpy(dtype=unit))
+    if (found := _factorized(column)) is None:
+        cells = [np.ravel(cell).tolist() if np.ndim(cell) else None for cell in column]
+        return pl.Series(cells, strict=False)
+    (labels, codes), coding = found, None
+    kinds = set(map(type, labels))
+    if not (kinds <= {int, float} or kinds in ({bool}, {tuple})):
+        labels = list(map(str, labels))
+        if len(labels) <= _FEW_LABELS:
+            coding = pl.Enum(list(dict.fromkeys(labels)))
+    return pl.Series([*labels, None], dtype=coding, strict=False)[codes]
+
+
+def _factorized(column: Any) -> tuple[list[Any], Integers] | None:
+    """The different cells, and each row's position among them. None for vectors.
+
+    If they are few, they may include categories that no row has.
+    """
+    if column.dtype.name == "category" and len(column.dtype.categories) <= _FEW_LABELS:
+        return column.dtype.categories.tolist(), column.array.codes
+    try:
+        codes, distinct = column.factorize()
+    except TypeError:
+        return None
+    return distinct.tolist(), codes

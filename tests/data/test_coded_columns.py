@@ -1,0 +1,78 @@
+"""Columns that are coded already are read as their cells would be."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from dbnkit.data.numbers import may_be_number, parse_numbers
+from dbnkit.data.read import read
+from dbnkit.runtime.errors import DbnkitError
+
+TEXTS = ["a", "A", " a ", "", "b10", "b2", "7", "007", "1.5", "2,5", "<7.5", "NA", "-inf", "1e-3"]
+
+
+def outcome(frame, **options):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            data = read(frame, **options)
+        except DbnkitError as error:
+            return str(error)
+    columns = [repr(column.tolist()) for column in data.columns.values()]
+    return data.variables, columns, [str(each.message) for each in caught]
+
+
+@given(
+    st.lists(st.sampled_from([*TEXTS, None]), min_size=1),
+    st.sampled_from([{}, {"discrete": "x"}, {"continuous": "x"}]),
+)
+@example([None], {})
+def test_categories_read_as_text_does(cells, options):
+    plain = pl.DataFrame({"x": cells}, schema={"x": pl.String})
+    for frame in (
+        pd.DataFrame({"x": pd.Categorical(cells, categories=TEXTS)}),
+        pd.DataFrame({"x": cells}, dtype=object),
+        pd.DataFrame({"x": pd.Categorical(cells, categories=[*TEXTS, *map(hex, range(200))])}),
+        plain.cast(pl.Enum(TEXTS)),
+        plain.cast(pl.Categorical),
+    ):
+        assert outcome(frame, **options) == outcome(plain, **options)
+
+
+@pytest.mark.parametrize("kind", [np.int8, np.uint8, np.int64, np.uint64])
+@given(st.lists(st.integers(0, 255), min_size=1, max_size=6), st.booleans())
+def test_whole_numbers_of_any_range_keep_their_values(kind, offsets, from_top):
+    limits = np.iinfo(kind)
+    cells = [limits.max - each if from_top else limits.min + each for each in offsets]
+    for frame in pd.DataFrame, pl.DataFrame:
+        data = read(frame({"x": np.array(cells, kind)}))
+        labels = data.variables["x"].labels
+        assert sorted(labels) == sorted(set(cells))
+        assert [labels[code] for code in data.columns["x"]] == cells
+
+
+def test_many_labels_read_as_few_do():
+    cells = [f"w{number % 300}" for number in range(4000)]
+    assert outcome(pd.DataFrame({"x": cells})) == outcome(pl.DataFrame({"x": cells}))
+
+
+def test_a_dataset_does_not_share_the_codes_of_its_frame():
+    frame = pd.DataFrame({"x": pd.Categorical(["a", "b"]), "n": np.array([0, 1], np.int8)})
+    data = read(frame)
+    frame.loc[0] = "b", 1
+    assert [column.tolist() for column in data.columns.values()] == [[0, 1], [0, 1]]
+
+
+@given(st.text("0123456789+-.,eE '\u2212\uff11infatyINF/#?<x", max_size=8))
+@example("-Infinity")
+@example("#N/A")
+def test_the_quick_test_for_a_number_passes_every_number(text):
+    try:
+        parsed = parse_numbers(pl.Series([text]), "the frame")[0] is not None
+    except DbnkitError:  # It is a number either way.
+        parsed = True
+    assert may_be_number(text) or not parsed
