@@ -54,6 +54,11 @@ def against_peers():
     return Figures("One core", method, [*rows, mean])
 
 
+def speed_up(works):
+    one, two = np.min([[timed(work).wall for work in works] for _ in range(9)], axis=0)
+    return one / two
+
+
 def two_workers():
     rng = np.random.default_rng(0)
     many = {
@@ -72,12 +77,13 @@ def two_workers():
     }
     rows = []
     for name, case in many.items():
-        one, two = (
-            [timed(work, 5).wall for work in dbnkit_operations(case, workers)] for workers in (1, 2)
-        )
-        rows.append({"Case": name, **dict(zip(OPERATIONS, np.divide(one, two), strict=True))})
+        pairs = zip(dbnkit_operations(case, 1), dbnkit_operations(case, 2), strict=True)
+        rows.append({"Case": name, **dict(zip(OPERATIONS, map(speed_up, pairs), strict=True))})
     means = {each: geometric_mean(row[each] for row in rows) for each in OPERATIONS}
-    method = "Elapsed time with one worker, over that with two; each is the least of five calls."
+    method = (
+        "Elapsed time with one worker, over that with two. Each is the least of nine calls, "
+        "made in turn, and includes checking the data and building the graph."
+    )
     return Figures("Two workers", method, [*rows, {"Case": "Geometric mean", **means}])
 
 

@@ -230,6 +230,22 @@ def test_the_workers_do_not_change_the_result(monkeypatch, beam):
         )
 
 
+@pytest.mark.parametrize("workers", [1, 3, Remote(2)])
+def test_batches_that_need_different_passes_share_one_result(monkeypatch, workers):
+    monkeypatch.setattr(part, "LEAST_BATCH_ARCS", 1)
+    network = left_to_right(4, 1.0, 1.0)
+    # Scaled probabilities cannot follow the sequences that go back.
+    runs = [[0, 1, 2, 3, 3], [0, 900, 900, 900, -900], [0, 0, 1, 1, 2]] * 8
+    together = queries.smooth(network, series(np.ravel(runs), [5] * 24), workers=workers)
+    apart = [queries.smooth(network, series(run), beam=WIDE)["state"] for run in runs[:3]]
+    assert_allclose(together["state"], np.vstack(apart * 8), atol=1e-9)
+
+
+def test_a_path_is_no_network():
+    with pytest.raises(DbnkitError, match=r"dbnkit\.load"):
+        queries.smooth("model.dbn", series([0.0]))
+
+
 def test_an_engine_notices_when_a_zero_becomes_possible():
     before, data = left_to_right(5, 1.0, 1.0), series([4, 0, 3])
     engine = Engine(before, data)

@@ -69,7 +69,10 @@ def conform_data(
     unseen: Unseen = "error",
 ) -> Data:
     """As `conform`, but Shards stay where they are, and a cluster reads Parquet shards itself."""
-    task = partial(conform, variables=variables, layout=layout, unseen=unseen)
+    whole = not (isinstance(source, Shards) or is_cluster(workers))
+    task = partial(
+        conform, variables=variables, layout=layout, unseen=unseen, workers=workers if whole else 1
+    )
     return prepared(source, task, list(variables), workers)
 
 

@@ -30,10 +30,16 @@ class Batch(NamedTuple):
     contexts: Sequence[Array]
     vectors: Mapping[Node, Array]
     soft: Mapping[str, Floats]
+    posteriors: Floats | None = None
+    """The batch's rows of a larger result, if it is to be written there."""
 
     @property
     def size(self) -> int:
         return len(self.positions)
+
+    @property
+    def steps(self) -> slice:
+        return slice(self.start, self.start + self.size)
 
     def cut(self, start: int, stop: int) -> "Batch":
         return self.take(slice(start, stop))._replace(start=self.start + start)

@@ -247,12 +247,15 @@ class Engine:
             for index, part in enumerate(parts):
                 seed = int(np.random.SeedSequence([settings.seed, index]).generate_state(1)[0])
                 own = settings._replace(seed=seed << 30)
-                for batch, result in part.run(data, own, goal, pool, kept):
-                    steps = slice(batch.start, batch.start + batch.size)
-                    where, logs = _log_probs(result.findings, data, steps, by_step)
+                batches = part.batches(data, kept)
+                if goal.marginals:
+                    batches, posteriors = part.with_room(batches, data.step_count)
+                    outcome.values.update(posteriors)
+                for batch, result in part.run(data, batches, own, goal, pool):
+                    where, logs = _log_probs(result.findings, data, batch.steps, by_step)
                     outcome.log_probs[where] += logs
                     counted[where] |= logs > -math.inf
-                    _collect(outcome, part, result, steps, data.step_count)
+                    _collect(outcome, part, result, batch.steps, data.step_count)
                     advance(batch.size)
         dead = np.isneginf(outcome.log_probs)
         if by_step and dead.any():
@@ -328,7 +331,7 @@ def _collect(outcome: _Outcome, part: Part, result: Result, steps: slice, total:
             continue
         if name not in outcome.values:
             outcome.values[name] = np.empty((total, *array.shape[1:]), dtype=array.dtype)
-        outcome.values[name][steps] = array
+        outcome.values[name][steps] = array  # NumPy skips what was written in place.
 
 
 def _lasting_means(network: Network, data: Dataset, name: str, means: Floats) -> Floats:

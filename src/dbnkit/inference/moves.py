@@ -55,8 +55,9 @@ class Weights:
             for start, leaf in zip(starts, factor.leaves_in(network), strict=True):
                 if isinstance(leaf, Tabular):
                     cells = self.logs.buffer[start : start + leaf.cells.size]
-                    with np.errstate(divide="ignore"):
-                        np.log(leaf.cells.ravel(), out=cells)
+                    chances = leaf.cells.ravel()
+                    cells.fill(-np.inf)  # The log of zero is many times slower than any other.
+                    np.log(chances, out=cells, where=chances != 0)
 
     def statistics(self, counts: Floats) -> dict[Factor, Floats]:
         """Each factor's share of the counts of all cells."""

@@ -97,6 +97,12 @@ class Part:
         steps = max(data.step_count // BATCHES, LEAST_BATCH_ARCS // self.graph.size, 1)
         return [whole.cut(*span) for span in spans_of(data, min(steps, MOST_BATCH_STEPS), kept)]
 
+    def with_room(self, batches: list[Batch], steps: int) -> tuple[list[Batch], dict[str, Array]]:
+        """Batches that write their posteriors side by side, and where each variable's will be."""
+        room = np.empty((steps, len(self._owners)))
+        batches = [each._replace(posteriors=room[each.steps]) for each in batches]
+        return batches, {name: room[:, labels] for name, labels in self.labels.items()}
+
     def job(self, settings: Settings, goal: Goal) -> Job:
         graph = self.graph
         sizes = (len(graph.stops), graph.weights.logs.size)
@@ -117,22 +123,22 @@ class Part:
         return values
 
     def run(
-        self, data: Dataset, settings: Settings, goal: Goal, workers: Workers, kept: Mask | None
+        self, data: Dataset, batches: list[Batch], settings: Settings, goal: Goal, workers: Workers
     ) -> Iterator[tuple[Batch, Result]]:
-        """The results for all sequences, or those that are `kept`, a batch at a time."""
-        graph, batches = self.graph, self.batches(data, kept)
-        job, found = self.job(settings, goal), 0
+        """Each batch with its result, in an order that does not depend on the workers."""
+        graph, job = self.graph, self.job(settings, goal)
         # A graph that is still growing cannot be shared.
         workers = workers if graph.complete and len(batches) > 1 else 1
-        # A method that cannot be exact for a batch hands it, and those after it, to the next.
+        # A method that cannot be exact for a batch hands it to the next.
         with self._one_thread_each(workers):
             for method in self._methods(job, data):
-                for result in parallel_map(method, batches[found:], workers):
+                tried, batches = batches, []
+                for batch, result in zip(tried, parallel_map(method, tried, workers), strict=True):
                     if result is None:
-                        break
-                    yield batches[found], result
-                    found += 1
-                else:
+                        batches.append(batch)
+                    else:
+                        yield batch, result
+                if not batches:
                     return
 
     def segments(

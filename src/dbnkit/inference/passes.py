@@ -56,13 +56,16 @@ class State(NamedTuple):
 NO_STATE = State(np.empty(0, dtype=np.uint32), np.empty(0))
 
 
-def blank_result(job: Job, steps: int) -> Result:
-    goal = job.goal
+def blank_result(job: Job, batch: Batch) -> Result:
+    goal, steps, posteriors = job.goal, batch.size, batch.posteriors
+    if posteriors is None:
+        posteriors = np.empty((steps * goal.marginals, len(job.owners)))
+    posteriors.fill(0)
     findings = Findings(
         np.zeros(steps),
         np.zeros(steps),
         np.zeros(job.cells * goal.statistics),
-        np.zeros((steps * goal.marginals, len(job.owners))),
+        posteriors,
         np.full((steps * goal.path, job.owners.max(initial=-1) + 1), -1, dtype=np.int32),
         job.owners,
     )
@@ -74,7 +77,7 @@ class Passes(ABC):
     """Forward and backward passes over one batch, in memory that is used again and again."""
 
     def __init__(self, job: Job, batch: Batch) -> None:
-        self.job, self.batch, self.result = job, batch, blank_result(job, batch.size)
+        self.job, self.batch, self.result = job, batch, blank_result(job, batch)
 
     @abstractmethod
     def advance(self, start: int, stop: int, state: State) -> tuple[int, State]:

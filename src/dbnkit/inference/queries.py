@@ -61,7 +61,7 @@ def sequence_log_likelihoods(
     workers: Workers = None,
 ) -> Floats:
     """The log probability of each sequence."""
-    engine = Engine(network, conformed(network, data), beam=beam, scale=scale)
+    engine = Engine(network, conformed(network, data, workers), beam=beam, scale=scale)
     logs = engine.log_likelihoods(network, workers)
     _name_impossible(engine.data, logs, beam)
     return logs
@@ -79,7 +79,7 @@ def step_log_probs(
 
     Static variables count at a sequence's first step, and the final weights at its last.
     """
-    engine = Engine(network, conformed(network, data), beam=beam, scale=scale)
+    engine = Engine(network, conformed(network, data, workers), beam=beam, scale=scale)
     logs = engine.step_log_probs(network, workers)
     _name_impossible(engine.data, logs, beam)
     return logs
@@ -99,7 +99,9 @@ def filter(
     An array is `(steps, states)`, or the mean `(steps, dimensions)` of a continuous variable. The
     default `variables` are those with hidden or missing values.
     """
-    engine = Engine(network, conformed(network, data), variables=variables, beam=beam, scale=scale)
+    engine = Engine(
+        network, conformed(network, data, workers), variables=variables, beam=beam, scale=scale
+    )
     return _checked(network, engine, engine.filter(network, workers), beam).values
 
 
@@ -116,7 +118,9 @@ def smooth(
 
     The arrays are those of `filter`, except that a static variable has a row for each sequence.
     """
-    engine = Engine(network, conformed(network, data), variables=variables, beam=beam, scale=scale)
+    engine = Engine(
+        network, conformed(network, data, workers), variables=variables, beam=beam, scale=scale
+    )
     return _checked(network, engine, engine.smooth(network, workers), beam).values
 
 
@@ -139,7 +143,7 @@ def viterbi(
     """
     engine = Engine(
         network,
-        conformed(network, data),
+        conformed(network, data, workers),
         variables=variables,
         summed=summed,
         beam=beam,
@@ -163,7 +167,7 @@ def forecast(
     The arrays are as `filter` gives them, with `steps` rows for each sequence in turn. The default
     `variables` are all the temporal ones.
     """
-    dataset = conformed(network, data)
+    dataset = conformed(network, data, workers)
     if (
         not isinstance(steps, int | np.integer)
         or not 0 < steps <= MAX_TABLE_CELLS // dataset.sequence_count
@@ -199,7 +203,7 @@ def complete(
     """The data with its hidden and missing discrete cells drawn jointly from their posterior."""
     if seed < 0:
         raise DbnkitError(f"The seed must be zero or more, not {seed}.")
-    dataset = conformed(network, data)
+    dataset = conformed(network, data, workers)
     discrete = [name for name, each in network.variables.items() if each.discrete]
     engine = Engine(network, dataset, variables=discrete, beam=beam)
     answer = engine.draw(network, seed, workers)
@@ -211,12 +215,14 @@ def complete(
     return attrs.evolve(dataset, soft={})
 
 
-def conformed(network: Network, data: DataSource) -> Dataset:
+def conformed(network: Network, data: DataSource, workers: Workers = 1) -> Dataset:
     """The data in the network's terms. A table is read as the network's training data was."""
+    if not isinstance(network, Network):
+        raise DbnkitError(f"A network is needed, not {network!r}. Open a file with dbnkit.load.")
     network.require_parameters()
     if isinstance(data, Dataset) and not data.variables and not data.soft:
         return data
-    return conform(data, network.variables, network.table_layout)
+    return conform(data, network.variables, network.table_layout, workers=workers)
 
 
 def _checked(network: Network, engine: Engine, answer: Answer, beam: float | None) -> Answer:

@@ -51,7 +51,7 @@ class TapePasses(Passes):
 
     def read(self, batch: Batch) -> None:
         """Go on with other steps, and a blank result."""
-        self.batch, self.result, self._frames = batch, blank_result(self.job, batch.size), None
+        self.batch, self.result, self._frames = batch, blank_result(self.job, batch), None
 
     def advance(self, start: int, stop: int, state: State) -> tuple[int, State]:
         if state is NO_STATE and self.graph and self.graph.size > MAX_COMPILED_ARCS // 4:

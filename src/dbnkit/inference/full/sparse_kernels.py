@@ -8,7 +8,8 @@ from dbnkit.inference.simd import exp_of_negative, largest, lean_helper, log_of_
 from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.kernels import lean_kernel
 
-# The columns of `layers`. KEPT is where its arcs' shares, then its totals, are in a step's memory.
+# The columns of `layers`. KEPT is where its arcs' shares are in a step's memory, and after them
+# each node's total or, for a best path, where the rank of its best arc starts.
 SOURCES, TARGETS, FIRST_ARC, LAST_ARC, FIRST_RANK, LAST_RANK, KEPT, LINKED, LABELLED = range(9)
 
 
@@ -16,7 +17,7 @@ class Chain(NamedTuple):
     """Layers whose arcs are listed by rank: every node's first arc, then every second arc, ...
 
     Nodes with more arcs come first, so each rank is a loop over the first so many nodes. A step's
-    memory starts with room for the widest layer, which lastly holds the posterior of a closed step.
+    memory starts with room for the widest layer, which holds the posterior of a closed step.
     """
 
     phases: Array
@@ -40,8 +41,11 @@ def forward(
     work: Floats,
     findings: Findings,
 ) -> None:
-    """`work[0]` holds the state before the stretch, and then the state after it."""
-    now, after = work[0], work[1]
+    """`work[0]` holds the state before the stretch, and then the state after it.
+
+    What the way back does not need goes to the last row of `memory`, which stays in the cache.
+    """
+    now, after, spare = work[0], work[1], memory[len(memory) - 1]
     for step in range(len(stretch.positions)):
         phase = chain.phases[min(stretch.positions[step], len(chain.phases) - 1)]
         kept, evidence = memory[step % len(memory)], stretch.evidence[stretch.lines[step]]
@@ -49,8 +53,19 @@ def forward(
             now[0] = 0.0
         for index in range(phase[0], phase[1]):
             layer = chain.layers[index]
-            _scores(chain, layer, weights, now, evidence, kept[layer[KEPT] :])
-            _combine(chain, layer, kept[layer[KEPT] :], after[: layer[TARGETS]], settings.mode)
+            ranks, values = (
+                chain.ranks[layer[FIRST_RANK] : layer[LAST_RANK]],
+                after[: layer[TARGETS]],
+            )
+            by_node = kept[layer[KEPT] + layer[LAST_ARC] - layer[FIRST_ARC] :]
+            if len(ranks) == 1:
+                _scores(chain, layer, weights, now, evidence, values)
+            elif settings.mode == BEST:
+                _scores(chain, layer, weights, now, evidence, spare[layer[KEPT] :])
+                _choose(ranks, spare[layer[KEPT] :], by_node, values)
+            else:
+                _scores(chain, layer, weights, now, evidence, kept[layer[KEPT] :])
+                _add_up(ranks, kept[layer[KEPT] :], by_node, values)
             now, after = after, now
         state = now[: chain.layers[phase[1] - 1, TARGETS]]
         best = findings.shifts[stretch.origin + step] = largest(state)
@@ -79,17 +94,28 @@ def _scores(
 
 
 @lean_helper
-def _combine(chain: Chain, layer: Array, kept: Floats, values: Floats, mode: int) -> None:
-    ranks, start = chain.ranks[layer[FIRST_RANK] : layer[LAST_RANK]], len(values)
+def _choose(ranks: Array, arcs: Floats, winners: Floats, values: Floats) -> None:
+    start = len(values)
+    for node in range(len(values)):
+        values[node], winners[node] = arcs[node], 0.0
+    for count in ranks[1:]:
+        scores, first, start = arcs[start : start + count], float(start), start + count
+        for node in range(len(scores)):
+            winners[node] = first if scores[node] > values[node] else winners[node]
+            values[node] = max(values[node], scores[node])
+
+
+@lean_helper
+def _add_up(ranks: Array, kept: Floats, totals: Floats, values: Floats) -> None:
+    """The arcs' scores become their shares of the totals."""
+    start = len(values)
     for node in range(len(values)):
         values[node] = kept[node]
     for count in ranks[1:]:
         scores, start = kept[start : start + count], start + count
         for node in range(len(scores)):
             values[node] = max(values[node], scores[node])
-    if mode == BEST or len(ranks) == 1:
-        return
-    totals, start = kept[start : start + len(values)], 0
+    start = 0
     for node in range(len(values)):
         values[node], totals[node] = max(values[node], LOWEST), 0.0
     for count in ranks:
@@ -208,13 +234,9 @@ def trace(
                     node, best = other, kept[other]
         for index in range(phase[1] - 1, phase[0] - 1 if node >= 0 else phase[1], -1):
             layer = chain.layers[index]
-            scores, chosen, rival = kept[layer[KEPT] :], node, node
-            for rank in range(layer[FIRST_RANK] + 1, layer[LAST_RANK]):
-                if node >= chain.ranks[rank]:
-                    break
-                rival += chain.ranks[rank - 1]
-                chosen = rival if scores[rival] > scores[chosen] else chosen
-            arc = layer[FIRST_ARC] + chosen
+            arc = layer[FIRST_ARC] + node
+            if layer[LAST_RANK] - layer[FIRST_RANK] > 1:
+                arc += int(kept[layer[KEPT] + layer[LAST_ARC] - layer[FIRST_ARC] + node])
             if len(flows):
                 flows[arc] += 1
             if layer[LINKED] and len(posteriors):
