@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from dbnkit.data import tokens
 from dbnkit.data.conform import conform
 from dbnkit.data.read import read
+from dbnkit.data.variable import Variable
 from dbnkit.data.write import to_frame
 from dbnkit.runtime.errors import DbnkitError
 
@@ -23,7 +24,9 @@ def sentences(*lines, **options):
     return read(pl.DataFrame({"text": lines}), text="text", **options)
 
 
-pieces = st.sampled_from([*"ab \t\n\v\0\u00a0\x1cé", "abcdefg", "abcdefgh", "<unk>", "</s>"])
+pieces = st.sampled_from(
+    [*"ab \t\n\v\0\u00a0\x1cé", "abcdefg", "abcdefgh", "\x89", "<unk>", "</s>"]
+)
 
 
 @given(st.lists(st.lists(pieces, max_size=12).map("".join), min_size=1, max_size=12))
@@ -36,6 +39,21 @@ def test_tokenising_equals_splitting_the_bytes(lines):
     assert found == [[*map(bytes.decode, line.encode().split()), "</s>"] for line in lines]
     assert len(set(words)) == len(words)
     assert words[:2] == ["<unk>", "</s>"]
+
+
+@given(st.data())
+def test_a_known_vocabulary_gives_its_own_codes(data):
+    spellings = st.lists(pieces, max_size=4).map("".join)
+    labels = [*dict.fromkeys(["<unk>", "</s>", *data.draw(st.lists(spellings))])]
+    words = st.sampled_from([*labels, "<s>"]) | spellings
+    lines = data.draw(st.lists(st.lists(words).map(" ".join), min_size=1))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tokens, "_MOST_BATCH_BYTES", 40)
+        _, codes, offsets = tokens.tokenise(pl.Series(lines), Variable("word", tuple(labels)))
+    known = {label.encode(): code for code, label in enumerate(labels)}
+    known[b"<s>"] = tokens.START_MARK
+    expected = [[*(known.get(word, 0) for word in line.encode().split()), 1] for line in lines]
+    assert [part.tolist() for part in np.split(codes, offsets[1:-1])] == expected
 
 
 def test_rare_words_become_unknown_and_the_commonest_come_first():

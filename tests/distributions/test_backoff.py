@@ -18,8 +18,10 @@ from dbnkit.distributions.smoothing.cache import WINDOW, Cache, cache_column
 from dbnkit.distributions.smoothing.component import Contexts, Recall
 from dbnkit.distributions.smoothing.discounts import smooth
 from dbnkit.distributions.smoothing.listing import Ngrams
+from dbnkit.distributions.smoothing.single import mixture_scorer
 from dbnkit.formats.dbn import read_dbn, write_dbn
 from dbnkit.runtime.errors import DbnkitError
+from dbnkit.structure.node import Node
 
 SIZE = 30
 PAST = ["word[-1]", "word[-2]"]
@@ -187,6 +189,15 @@ def test_all_ways_of_asking_agree(model, corpus):
         assert np.log(model.distribution(context, heard)[value]) == pytest.approx(in_order[step])
 
 
+@pytest.mark.parametrize("kind", ["classes", "mixed"])
+def test_a_single_case_scores_as_it_does_among_many(corpus, kind):
+    model, text = fitted(corpus, **MODELS[kind]), make_corpus(100, seed=1)
+    nodes = [Node("word"), *map(Node, ["word", "word", "topic"], [2, 1, 0])]
+    cases = zip(*(text.aligned(node).tolist() for node in nodes), strict=True)
+    scorer = mixture_scorer(model.components, model.gate, nodes)
+    assert list(map(scorer, cases)) == pytest.approx(log_probs(model, text), abs=1e-12)
+
+
 def test_no_probability_depends_on_later_words(model, corpus):
     cut, words = 333, corpus.columns["word"].copy()
     words[cut:] = (words[cut:] + 5) % SIZE
@@ -287,6 +298,11 @@ def test_running_text_scores_as_its_cases_do_however_the_model_is_pruned(corpus,
         patch.setattr("dbnkit.distributions.smoothing.running._BLOCK", 300)
         found = model.running.log_probs(text.columns["word"], text.offsets)
     np.testing.assert_allclose(found, log_probs(model, text), atol=1e-12)
+    nodes = [Node("word"), *model.parents]
+    cases = list(zip(*(text.aligned(node).tolist() for node in nodes), strict=True))
+    if order in (1, 4):  # Each order is compiled apart.
+        for scorer in model.running.scorer(), mixture_scorer(model.components, None, nodes):
+            np.testing.assert_allclose(list(map(scorer, cases)), found, atol=1e-12)
 
 
 def test_a_pruned_model_backs_off_as_arpa_does():

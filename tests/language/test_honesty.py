@@ -1,5 +1,7 @@
 """What every kind of model must keep to, by every way of asking it."""
 
+import pickle
+
 import numpy as np
 import polars as pl
 import pytest
@@ -12,6 +14,7 @@ from dbnkit.language.generation import sample_sentences
 from dbnkit.language.histories import history_log_probs
 from dbnkit.language.prediction import predict
 from dbnkit.language.scorer import Scorer
+from dbnkit.language.states import follow
 
 CONTEXTS = [{}, {"topic": "pets"}, {"act": "ask"}, {"topic": "cars", "act": "tell"}]
 
@@ -72,11 +75,22 @@ def test_the_scorer_agrees_with_evaluation_through_a_group(model, calls, context
     for text in frame["text"]:
         state = scorer.start(after=state)
         for word in [*text.split(), "</s>"]:
-            batched, [same_state] = scorer.score_many([state], [word])
+            batched, [same_state] = follow(scorer.model, [state], [scorer.model.code_of(word)])
             score, state = scorer.score(state, word)
             assert (batched[0], same_state) == (pytest.approx(score), state)
             scores.append(score)
     assert scores == pytest.approx(word_log_probs(model, frame), abs=1e-9)
+
+
+@pytest.mark.parametrize("context", [{}, CONTEXTS[-1]], ids=str)
+def test_many_words_score_as_each_alone_and_sum_to_one(model, context):
+    scorer = Scorer(model, given_to(model, context))
+    _, state = scorer.score(scorer.start(), "so")
+    words = scorer.vocabulary
+    scores, states = pickle.loads(pickle.dumps(scorer)).score_many([state] * len(words), words)
+    assert np.exp(scores) == pytest.approx(scorer.distribution(state))
+    assert np.exp(scores).sum() == pytest.approx(1, abs=1e-7)
+    assert [each.memories for each in states] == [scorer.score(state, w)[1].memories for w in words]
 
 
 def test_histories_sum_to_one(model):

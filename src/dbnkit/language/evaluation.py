@@ -98,5 +98,6 @@ def evaluate_text(network: Network, data: DataSource, workers: Workers = None) -
 
 def _scored(model: WordModel, workers: Workers, data: Dataset) -> _Scored:
     log_probs = text_log_probs(model, data, workers)
-    known = log_probs[data.columns[WORD] != model.unknown_code]
-    return _Scored(log_probs, np.array([log_probs.sum(), known.sum(), len(known)]))
+    known = data.columns[WORD] != model.unknown_code
+    sums = log_probs.sum(), log_probs.sum(where=known), np.count_nonzero(known)
+    return _Scored(log_probs, np.array(sums))

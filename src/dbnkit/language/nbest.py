@@ -16,7 +16,8 @@ from dbnkit.data.table import TableSource, read_table, source_name
 from dbnkit.data.variable import SENTENCE_END, SENTENCE_START, WORD
 from dbnkit.language.context import lacks, text_log_probs
 from dbnkit.language.corpus import conform_text
-from dbnkit.language.scorer import Scorer, State
+from dbnkit.language.scorer import Scorer
+from dbnkit.language.states import State
 from dbnkit.language.word_error import WordError, total_error, word_edits
 from dbnkit.language.word_model import WordModel
 from dbnkit.runtime.arrays import Array, Floats, Integers

@@ -7,6 +7,7 @@ import numpy as np
 from dbnkit.data.variable import SENTENCE_END, SENTENCE_START, UNSEEN
 from dbnkit.language.context import report_unknowns
 from dbnkit.language.scorer import Scorer
+from dbnkit.language.states import follow
 from dbnkit.language.word_model import Given
 from dbnkit.network.network import Network
 from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, listing
@@ -28,7 +29,8 @@ def predict(
     state = beginning = scorer.start()
     for word in words:
         if word != SENTENCE_START:
-            _, state = scorer.score(state, word)
+            # For so few words, the tables that `score` builds would not pay.
+            _, [state] = follow(scorer.model, [state], [scorer.model.code_of(word)])
         elif state is not beginning:
             raise DbnkitError(f"'{SENTENCE_START}' may only begin a sentence. Remove it.")
         if word == SENTENCE_END:

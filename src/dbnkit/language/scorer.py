@@ -2,35 +2,29 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from operator import itemgetter
-from typing import NamedTuple
 
 import numpy as np
 
-from dbnkit.data.variable import MISSING, SENTENCE_START, START, WORD
+from dbnkit.data.variable import MISSING, START, WORD
 from dbnkit.distributions.backoff import Backoff
-from dbnkit.distributions.smoothing.cache import CACHE, WINDOW
-from dbnkit.distributions.smoothing.component import Recall
+from dbnkit.distributions.smoothing.cache import CACHE_NODE
 from dbnkit.distributions.smoothing.path import FittedPath
+from dbnkit.distributions.smoothing.single import Case, mixture_scorer
 from dbnkit.language.hypotheses import Hypotheses
 from dbnkit.language.prior import combinations, distinct_rows
+from dbnkit.language.states import State, as_hypotheses, follow, heard_after, states_of
 from dbnkit.language.word_model import MOST_COMBINATIONS, Given, WordModel, is_plain_ngram
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.structure.node import Node
 
+_Step = Callable[[State, str], tuple[float, State]]
 
-class State(NamedTuple):
-    """All that a model keeps of the words so far. Equal states score every future alike."""
-
-    memories: tuple[tuple[int, ...], ...]
-    """The context and the recent past: one for each way that they may be."""
-    log_weights: tuple[float, ...]
-    position: int
-    """The number of words so far, as far as that matters."""
-    heard: bytes
-    """The group's words so far, if the model has a cache."""
+# From about this many words on, a mixture scores them faster together.
+_MOST_SINGLY = 512
 
 
 class Scorer:
@@ -40,12 +34,12 @@ class Scorer:
     """
 
     def __init__(self, network: Network, given: Given | None = None) -> None:
-        self.model = model = WordModel(network)
-        self._codes = model.codes
-        self._context = model.encode_context(given)
-        stages = [stage for name in model.ancestry for stage in network[name].stages()]
-        self._horizon = max(stage.first for stage in stages)
-        self._look_up = _look_up(model)
+        self.model = WordModel(network)
+        self._context = self.model.encode_context(given)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the compiled step, which is made again where it is needed."""
+        return {name: value for name, value in vars(self).items() if name != "_step"}
 
     @property
     def vocabulary(self) -> tuple[str, ...]:
@@ -85,79 +79,42 @@ class Scorer:
 
         sentences = np.zeros(len(weights), dtype=np.int64)
         hypotheses = Hypotheses.at_start(model, sentences, np.log(weights), known)
-        return self._states(hypotheses, [after.heard if after else b""])[0]
+        return states_of(hypotheses, [after.heard if after else b""])[0]
 
     def score(self, state: State, word: str) -> tuple[float, State]:
         """The log probability of `word`, and the state after it. `</s>` ends a sentence."""
-        if self._look_up is not None and len(state.memories) == 1:
-            return self._look_up(state, self._code(word))
-        scores, states = self.score_many([state], [word])
+        if (step := self._step) and len(state.memories) == 1:
+            return step(state, word)
+        scores, states = follow(self.model, [state], [self.model.code_of(word)])
         return float(scores[0]), states[0]
 
     def score_many(
         self, states: Sequence[State], words: Sequence[str]
     ) -> tuple[Floats, list[State]]:
-        """`score` for many pairs at once. A pair that repeats is worked out once."""
+        """`score` for many pairs at once."""
         if len(states) != len(words):
             raise DbnkitError(f"There are {len(states):,} states but {len(words):,} words.")
         if not states:
             return np.zeros(0), []
-        pairs: dict[tuple[State, int], int] = {}
-        which = [
-            pairs.setdefault((state, self._code(word)), len(pairs))
-            for state, word in zip(states, words, strict=True)
-        ]
-        distinct = [state for state, _ in pairs]
-        codes = np.array([code for _, code in pairs], dtype=np.int32)
-        heard, recall = [state.heard for state in distinct], None
-        if self.model.has_cache:
-            wipe = np.int32(START).tobytes()
-            stream = np.frombuffer(wipe + wipe.join(heard), dtype=np.int32)
-            recall = Recall(stream, np.cumsum([len(each) // len(wipe) + 1 for each in heard]))
-            heard = [_after(before, code) for before, code in zip(heard, codes, strict=True)]
-        scores, hypotheses = self._hypotheses(distinct).hear(codes, recall)
-        following = self._states(hypotheses, heard)
-        return scores[which], [following[index] for index in which]
+        few = len(states) <= _MOST_SINGLY or is_plain_ngram(self.model.network)
+        certain = not self.model.has_cache and all(len(state.memories) == 1 for state in states)
+        if few and certain and self._step:
+            scores, following = zip(*map(self._step, states, words), strict=True)
+            return np.array(scores), list(following)
+        return follow(self.model, states, list(map(self.model.code_of, words)))
 
     def distribution(self, state: State) -> Floats:
         """The probability of each word of the `vocabulary` to come next."""
         heard = np.frombuffer(state.heard, dtype=np.int32) if self.model.has_cache else None
-        return self._hypotheses([state]).next_word_probabilities(heard)
+        return as_hypotheses(self.model, [state]).next_word_probabilities(heard)
 
-    def _code(self, word: str) -> int:
-        code = self._codes.get(word)
-        if code is not None:
-            return code
-        if not isinstance(word, str) or word == SENTENCE_START:
-            raise DbnkitError(f"{word!r} is no word to score. A sentence begins with `start()`.")
-        if self.model.unknown_code < 0:
-            raise DbnkitError(
-                f"The model lacks the word '{word}', and has no <unk> to stand for it."
-            )
-        return self.model.unknown_code
-
-    def _hypotheses(self, states: Sequence[State]) -> Hypotheses:
-        memories = np.array([each for state in states for each in state.memories], dtype=np.int32)
-        return Hypotheses(
-            self.model,
-            positions=np.array([state.position for state in states]),
-            sentences=np.repeat(range(len(states)), [len(state.memories) for state in states]),
-            log_weights=np.array([each for state in states for each in state.log_weights]),
-            columns=dict(zip(self.model.memory, np.ascontiguousarray(memories.T), strict=True)),
-        )
-
-    def _states(self, hypotheses: Hypotheses, heard: Sequence[bytes]) -> list[State]:
-        columns = np.array([hypotheses.columns[node] for node in self.model.memory], dtype=np.int32)
-        memories = list(map(tuple, columns.reshape(-1, len(hypotheses.sentences)).T.tolist()))
-        weights = hypotheses.log_weights.tolist()
-        stops = np.cumsum(np.bincount(hypotheses.sentences)).tolist()
-        positions = np.minimum(hypotheses.positions, self._horizon).tolist()
-        return [
-            State(tuple(memories[first:stop]), tuple(weights[first:stop]), position, words)
-            for first, stop, position, words in zip(
-                [0, *stops], stops, positions, heard, strict=False
-            )
-        ]
+    @cached_property
+    def _step(self) -> _Step | None:
+        """A way to score without arrays, for a back-off word whose parents are all certain."""
+        word = self.model.network[WORD]
+        if not isinstance(word, Backoff) or word.initial or self.model.factors:
+            return None
+        return _certain_step(self.model, word)
 
 
 def _spread(
@@ -176,51 +133,40 @@ def _spread(
     return spread, joint[case, value] / joint.sum()
 
 
-def _look_up(model: WordModel) -> Callable[[State, int], tuple[float, State]] | None:
-    """A way to score without arrays, for a back-off word whose parents are all certain."""
-    word = model.network[WORD]
-    if not isinstance(word, Backoff) or word.initial or model.factors:
-        return None
-    derived = {name: model.derived[name] for name in model.ancestry if name in model.derived}
-    present = np.column_stack([np.arange(model.size(WORD)), *derived.values()])
-    present = np.column_stack([present, np.full(len(present), START)])
-    news = list(map(tuple, present.tolist()))
-    slots = [*model.memory, Node(WORD), *map(Node, derived), Node(CACHE)]
-    parents = _picker([slots.index(node) for node in word.parents])
-    moved_on = _picker([slots.index(Node(n.name, max(n.lag - 1, 0))) for n in model.memory])
-    has_cache = model.has_cache
-    log_prob_of = _along_path(word) if is_plain_ngram(model.network) else word.log_prob_of
+def _certain_step(model: WordModel, word: Backoff) -> _Step:
+    """A case is the word, what follows from it, and the memory."""
+    derived = {Node(name): model.derived[name] for name in model.ancestry if name in model.derived}
+    if model.has_cache:  # What was heard stands in for its value.
+        derived[CACHE_NODE] = np.full(model.size(WORD), START)
+    columns = (codes.tolist() for codes in derived.values())
+    present = list(zip(range(model.size(WORD)), *columns, strict=True))
+    by_spelling = dict(zip(model.vocabulary, present, strict=True))
+    nodes = [Node(WORD), *derived, *model.memory]
+    moved_on = _picker([nodes.index(Node(n.name, max(n.lag - 1, 0))) for n in model.memory])
+    parents = _picker(list(map(nodes.index, word.parents)))
 
-    def score(state: State, code: int) -> tuple[float, State]:
-        values, heard, recall = state.memories[0] + news[code], state.heard, None
-        if has_cache:
-            recall, heard = np.frombuffer(heard, dtype=np.int32), _after(heard, code)
-        log_prob = log_prob_of(code, parents(values), recall)
-        return log_prob, State((moved_on(values),), (0.0,), 0, heard)
+    def with_cache(state: State, spelling: str) -> tuple[float, State]:
+        case = present[model.code_of(spelling)] + state.memories[0]
+        log_prob = word.log_prob_of(case[0], parents(case), np.frombuffer(state.heard, np.int32))
+        return log_prob, State((moved_on(case),), (0.0,), 0, heard_after(state.heard, case[0]))
 
-    return score
+    if model.has_cache:
+        return with_cache
+    if is_plain_ngram(model.network):
+        log_prob_of = word.running.scorer()
+    else:
+        paths = [each for each in word.components if isinstance(each, FittedPath)]
+        log_prob_of = mixture_scorer(paths, word.gate, nodes)
+    new = tuple.__new__  # Calling State itself would take as long as finding an n-gram.
 
+    def compiled(state: State, spelling: str) -> tuple[float, State]:
+        case = (by_spelling.get(spelling) or present[model.code_of(spelling)]) + state.memories[0]
+        return log_prob_of(case), new(State, ((moved_on(case),), (0.0,), 0, b""))
 
-def _along_path(word: Backoff) -> Callable[[int, Sequence[int], object], float]:
-    """`log_prob_of` for a plain n-gram, without the checks that a scorer's codes do not need."""
-    [path] = word.components
-    assert isinstance(path, FittedPath)
-    locate, chances = path.trie.locate, path.trie.chances
-
-    def log_prob_of(code: int, context: Sequence[int], _recall: object) -> float:
-        nodes = locate(np.array(context, np.int32).reshape(-1, 1))
-        chance = chances(nodes, np.array((code,), np.int32)).item(-1)
-        return math.log(chance) if chance else -math.inf
-
-    return log_prob_of
+    return compiled
 
 
-def _after(heard: bytes, code: int) -> bytes:
-    word = np.int32(code).tobytes()
-    return (heard + word)[-WINDOW * len(word) :]
-
-
-def _picker(places: Sequence[int]) -> Callable[[tuple[int, ...]], tuple[int, ...]]:
+def _picker(places: Sequence[int]) -> Callable[[Case], Case]:
     if len(places) > 1:
         return itemgetter(*places)
     return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))

@@ -7,7 +7,15 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from dbnkit.data.variable import MISSING, SENTENCE_END, UNKNOWN_WORD, UNSEEN, WORD, Label
+from dbnkit.data.variable import (
+    MISSING,
+    SENTENCE_END,
+    SENTENCE_START,
+    UNKNOWN_WORD,
+    UNSEEN,
+    WORD,
+    Label,
+)
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Distribution
 from dbnkit.distributions.smoothing.cache import CACHE
@@ -55,7 +63,7 @@ class WordModel:
     def vocabulary(self) -> tuple[str, ...]:
         return tuple(map(str, self.network.variable(WORD).labels))
 
-    @property
+    @cached_property
     def codes(self) -> Mapping[str, int]:
         return self.network.variable(WORD).codes
 
@@ -141,6 +149,23 @@ class WordModel:
             for node in each.parents
             if not each.backs_off
         )
+
+    @cached_property
+    def horizon(self) -> int:
+        """The position from which the same distributions govern every step."""
+        return max(stage.first for name in self.ancestry for stage in self.network[name].stages())
+
+    def code_of(self, word: str) -> int:
+        code = self.codes.get(word)
+        if code is not None:
+            return code
+        if not isinstance(word, str) or word == SENTENCE_START:
+            raise DbnkitError(f"{word!r} is no word to score. A sentence begins with `start()`.")
+        if self.unknown_code < 0:
+            raise DbnkitError(
+                f"The model lacks the word '{word}', and has no <unk> to stand for it."
+            )
+        return self.unknown_code
 
     def size(self, name: str) -> int:
         return self.network.variable(name).size

@@ -5,6 +5,7 @@ callee in another file, so kernels that call each other share a file.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -13,6 +14,7 @@ from numba.core import event
 from dbnkit.runtime.progress import tell
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 
 def kernel(function: Function) -> Function:
@@ -33,6 +35,15 @@ def summing_kernel(function: Function) -> Function:
 def inline_kernel(function: Function) -> Function:
     """A small helper that is pasted into the kernels that call it."""
     return _compile(function, inline="always")
+
+
+def bound(function: Callable[..., Result], *fixed: Any, last: Any) -> Callable[[Any], Result]:
+    """A kernel as a function of its last argument, which must be of the type of `last`.
+
+    The types are not looked at again, which would take longer than a small kernel does.
+    """
+    signature = tuple(map(numba.typeof, (*fixed, last)))
+    return partial(cast(Any, function).compile(signature), *fixed)
 
 
 def _compile(function: Function, **options: Any) -> Function:

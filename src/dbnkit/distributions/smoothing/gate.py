@@ -10,6 +10,9 @@ from dbnkit.distributions.smoothing.trie import as_numbers
 from dbnkit.runtime.arrays import Array, Floats, Mask
 from dbnkit.runtime.errors import DbnkitError
 
+LEAST_LOGIT = -30.0
+"""No weight may vanish: the levels that give every value a chance must stay in the mixture."""
+
 _HIDDEN = 32
 _BATCH = 256
 _EPOCHS = 6
@@ -74,8 +77,7 @@ def _forward(layers: _Layers, features: Array) -> tuple[Array, Array]:
     weights = layers.outer @ hidden
     weights += layers.outer_bias
     weights -= weights.max(axis=0)
-    # No weight may vanish: the levels that give every value a chance must stay in the mixture.
-    np.exp(np.maximum(weights, -30, out=weights), out=weights)
+    np.exp(np.maximum(weights, LEAST_LOGIT, out=weights), out=weights)
     weights /= weights.sum(axis=0)
     return hidden, weights
 

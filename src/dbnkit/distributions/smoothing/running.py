@@ -6,6 +6,7 @@ n-gram is known by a 64-bit hash of its words. Unsigned indices spare Numba's ch
 ones.
 """
 
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
@@ -21,7 +22,7 @@ from numpy import uint64 as unsigned
 from dbnkit.data.variable import START
 from dbnkit.distributions.smoothing.trie import Trie
 from dbnkit.runtime.arrays import Array, Floats, Integers
-from dbnkit.runtime.kernels import lean_kernel
+from dbnkit.runtime.kernels import bound, lean_kernel
 from dbnkit.runtime.workers import Workers, parallel_map
 
 # An n-gram's hash is its last word's, plus this times that of the words before.
@@ -41,7 +42,7 @@ class RunningNgram(NamedTuple):
     tags: Array
     """For each bucket, a byte of every row's hash. Most n-grams that are absent stop here."""
     unigrams: Array
-    """The words' rows, by their codes."""
+    """The words' rows by their codes, and lastly those of the negative codes."""
     openings: Array
     """The rows of the contexts of a sentence's first word, from the shortest."""
 
@@ -65,8 +66,8 @@ class RunningNgram(NamedTuple):
             contexts += (own * powers[depth])[labels]
             _enter(rows, tags, grams, trie.probabilities[listed], False)
             _enter(rows, tags, contexts, trie.weights[nodes], True)
-        unigrams, openings = np.zeros(size, dtype=_ROW), np.zeros(order - 1, dtype=_ROW)
-        unigrams["hash"], openings["hash"] = own[:size], np.cumsum(own[START] * powers[: order - 1])
+        unigrams, openings = np.zeros(len(own), dtype=_ROW), np.zeros(order - 1, dtype=_ROW)
+        unigrams["hash"], openings["hash"] = own, np.cumsum(own[START] * powers[: order - 1])
         _fetch(rows, tags, unigrams)
         _fetch(rows, tags, openings)
         return cls(rows, tags, unigrams, openings)
@@ -79,6 +80,11 @@ class RunningNgram(NamedTuple):
         for block, found in zip(blocks, parallel_map(task, blocks, workers), strict=True):
             result[block[0] : block[-1]] = found
         return result
+
+    def scorer(self) -> Callable[[tuple[int, ...]], float]:
+        """The log probability of a word's code, given with the earlier ones from the nearest."""
+        words = (0,) * (1 + len(self.openings))
+        return bound(_score_word, self.rows, self.tags, self.unigrams, last=words)
 
     def _block_log_probs(self, words: Array, offsets: Integers) -> Floats:
         codes = np.require(words[offsets[0] : offsets[-1]], np.int32, ["C", "W"])
@@ -192,6 +198,25 @@ def _fetch(rows: Array, tags: Array, wanted: Array) -> None:
         listed = row != _NO_ROW and rows[row].log_prob != _UNLISTED
         each.log_prob = rows[row].log_prob if listed else -np.inf
         each.log_weight = rows[row].log_weight if row != _NO_ROW else 0.0
+
+
+@lean_kernel
+def _score_word(rows: Array, tags: Array, unigrams: Array, words: tuple[int, ...]) -> float:
+    own, log_prob = unigrams[words[0]].hash, unigrams[words[0]].log_prob
+    context, power = _ZERO, _ONE
+    for lag in range(1, len(words)):
+        earlier = words[lag]
+        if not START <= earlier < len(unigrams):
+            break
+        context += power * unigrams[earlier].hash
+        power *= _STEP
+        row = _row_of(rows, tags, own + _STEP * context)
+        if row != _NO_ROW and rows[row].log_prob != _UNLISTED:
+            log_prob = rows[row].log_prob
+        else:
+            row = _row_of(rows, tags, context)
+            log_prob += 0.0 if row == _NO_ROW else rows[row].log_weight
+    return float(log_prob)
 
 
 @lean_kernel

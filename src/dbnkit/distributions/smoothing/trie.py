@@ -71,12 +71,12 @@ class Trie:
     def locate(self, columns: Integers) -> Integers:
         """For `columns` (parents, cases), each case's node at every level, or ABSENT."""
         nodes = np.zeros((len(columns) + 1, columns.shape[1]), dtype=np.int32)
-        trie_kernels.locate(self.children, self._child_slots, columns, nodes)
+        trie_kernels.locate(self.children, self.child_slots, columns, nodes)
         return nodes
 
     def chances(self, nodes: Integers, values: Integers, *, deepest: bool = False) -> Floats:
         """Each value's probability at every level of its nodes, or at the `deepest` alone."""
-        listed = self.entries, self._value_slots, self.probabilities, self.weights
+        listed = self.entries, self.value_slots, self.probabilities, self.weights
         if deepest:
             chances: Floats = np.ones((1, len(values)))
             trie_kernels.look_up_deepest(*listed, nodes, values, chances[0])
@@ -106,11 +106,11 @@ class Trie:
         return drawn
 
     @cached_property
-    def _child_slots(self) -> Integers:
+    def child_slots(self) -> Integers:
         return hash_slots(self.children, self.labels)
 
     @cached_property
-    def _value_slots(self) -> Integers:
+    def value_slots(self) -> Integers:
         return hash_slots(self.entries, self.values)
 
     @cached_property
@@ -135,7 +135,7 @@ class Trie:
 
     def _lists(self, nodes: Integers, values: Integers) -> Array:
         entries = np.empty(len(nodes), dtype=np.int32)
-        trie_kernels.find(self.entries, self._value_slots, nodes, values, entries)
+        trie_kernels.find(self.entries, self.value_slots, nodes, values, entries)
         return np.not_equal(entries, ABSENT)
 
 

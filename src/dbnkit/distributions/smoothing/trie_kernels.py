@@ -25,15 +25,30 @@ def _home(start: int, stop: int, key: int) -> int:
 
 
 @lean_kernel
+def _slot_for(slots: Integers, start: int, stop: int, key: int) -> int:
+    """The slot that holds this key, or else the empty one where it would be."""
+    slot = _home(start, stop, key)
+    while slots[slot] != ABSENT and slots[slot] >> 32 != key:
+        slot = slot + 1 if slot + 1 < 2 * stop else 2 * start
+    return slot
+
+
+@lean_kernel
 def fill_slots(offsets: Integers, keys: Integers, slots: Integers) -> None:
     """Enter every key in `slots`, which come all ABSENT."""
     for node in range(len(offsets) - 1):
         start, stop = offsets[node], offsets[node + 1]
         for position in range(start, stop):
-            slot = _home(start, stop, keys[position])
-            while slots[slot] != ABSENT:
-                slot = slot + 1 if slot + 1 < 2 * stop else 2 * start
-            slots[slot] = keys[position] << 32 | position
+            slots[_slot_for(slots, start, stop, keys[position])] = keys[position] << 32 | position
+
+
+@lean_kernel
+def find_one(offsets: Integers, slots: Integers, node: int, key: int) -> int:
+    """The position of a key among its node's, or ABSENT."""
+    if node == ABSENT or offsets[node] == offsets[node + 1]:
+        return ABSENT
+    start, stop = offsets[node], offsets[node + 1]
+    return int(np.int32(slots[_slot_for(slots, start, stop, key)]))
 
 
 @kernel
