@@ -342,6 +342,10 @@ def test_a_column_name_may_be_wrapped_over_lines(saved):
     assert list(read(path, ignore="first name").variables) == ["b"]
 
 
+def test_a_stray_quote_in_a_title_does_not_swallow_the_header(saved):
+    assert read_table(saved('"Nails\nsize,n\n5",1\n')).rows() == [('5"', "1")]
+
+
 def test_a_quoted_cell_may_be_as_long_as_a_document(saved):
     document = "so, on\n" * 30_000
     assert read_table(saved(f'n,text\n1,"{document}"\n')).rows() == [("1", document)]

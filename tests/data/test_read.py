@@ -1,5 +1,7 @@
 """Shapes, types, order and staticness."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -175,6 +177,8 @@ def test_with_a_time_column_row_order_does_not_matter(order):
         ["Dec-99", "Jan-00", "Feb-00"],
         ["Dec-2023", "Jan-2024", "Feb-2024"],
         ["12/09", "01/10", "02/10"],
+        ["09/12", "10/01", "10/02"],
+        ["Dec 31, 23", "Jan 1, 24", "Jan 2, 24"],
     ],
     ids=lambda times: times[0],
 )
@@ -198,6 +202,12 @@ def test_times_sort_by_their_meaning(times):
 def test_doubtful_times_are_refused(times, message):
     with pytest.raises(DbnkitError, match=message):
         read(table(t=times, v="x"), time="t")
+
+
+@pytest.mark.parametrize("form", ["%b-%y", "%b %y", "%m/%y", "%y-%m"])
+def test_years_of_months_are_not_taken_for_days(form):
+    months = [date(2021 + number // 12, number % 12 + 1, 1).strftime(form) for number in range(30)]
+    assert read(table(t=months[::-1], v="x"), time="t").times.tolist() == months
 
 
 def test_a_gap_in_time_is_pointed_out():

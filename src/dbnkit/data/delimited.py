@@ -92,7 +92,8 @@ def _header_line(head: list[str], delimiter: str) -> int:
     rows, position = {}, 0
     while position < len(head):
         cells, span = _quoted_record(head[position:], delimiter)
-        if cells is None:
+        # A wrapped cell that holds a row is the work of a stray quote.
+        if cells is None or any("\n" in c and delimiter in c.replace(", ", "") for c in cells):
             cells, span = _cells(head[position], delimiter), 1
         rows[position], position = cells, position + span
     return list(rows)[header_position(list(rows.values()))]

@@ -10,9 +10,10 @@ from dbnkit.runtime.errors import DbnkitError
 
 _CLOCKS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p")
 _PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d")
-_NAMED_DATES = ("%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%d-%B-%y", "%d %B %y")
-_MONTHS = ("%Y-%m", "%Y/%m", "%m/%Y", "%B %Y", "%B-%Y", "%B-%y", "%B %y", "%m/%y")
-_YEARLESS_DATES = ("%B %d", "%B-%d", "%m/%d")
+_NAMED_DATES = ("%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y")
+_MONTHS = ("%Y-%m", "%Y/%m", "%m/%Y", "%B %Y", "%B-%Y")
+_YEARLESS_DATES = ("%B %d", "%B-%d", "%m/%d", "%d/%m")
+_QUARTER = 100 * 86_400 * 10**6  # A little more than one, in microseconds.
 _SHORT_DATE = r"^\d{1,2}[./-]\d{1,2}[./-](\d\d|\d{4})\b"
 # A pattern for a whole year also fits the `99` of `Dec 99`, and the `-2024` of `Jan-2024`.
 _YEAR_100 = np.datetime64("0100", "us").astype(np.int64)
@@ -54,7 +55,7 @@ def _numbered_labels(text: pl.Series, source: str) -> pl.Series:
 def _dates(text: pl.Series, source: str) -> pl.Series:
     spaced = text.str.replace(r"(\d)T(\d)", "$1 $2").str.replace(r"(Z| UTC)$", "+00:00")
     if not spaced.str.contains(_SHORT_DATE).all():
-        moments = _moments(spaced, _with_clocks(*_PLAIN_DATES, *_NAMED_DATES))
+        moments = _moments(spaced, _with_clocks(*_PLAIN_DATES, *_with_short_years(_NAMED_DATES)))
         if moments.null_count() == len(text):
             moments = _months(spaced, source)
         if moments.null_count() == len(text):
@@ -75,16 +76,26 @@ def _dates(text: pl.Series, source: str) -> pl.Series:
 
 
 def _months(text: pl.Series, source: str) -> pl.Series:
-    months = _moments("1 " + text, [f"%d {month}" for month in _MONTHS])
+    """Of the ways to read `12/09`, the one that keeps the months closest together."""
+    firsts, patterns = "1 " + text, [f"%d {month}" for month in _with_short_years(_MONTHS)]
+    readings = [each for p in patterns if not (each := _moments(firsts, [p])).has_nulls()]
+    if not readings:
+        return _moments(firsts, patterns)
+    months = min(readings, key=lambda each: np.ptp(each.to_numpy()))
     days = _moments("2000 " + text, [f"%Y {date}" for date in _YEARLESS_DATES])
-    if months.has_nulls() or days.has_nulls() or (days.rank() == months.rank()).all():
+    if days.has_nulls() or (days.rank() == months.rank()).all():
         return months
-    if np.ptp(days.to_numpy()) < np.ptp(months.to_numpy()):
+    gaps = np.diff(np.unique(months.to_numpy()))
+    if gaps.size and gaps.max() > max(_QUARTER, 1.5 * gaps.min()):  # Days, taken for years.
         raise DbnkitError(
             f"The date '{text.sort()[0]}' (column '{text.name}' of {source}) is ambiguous: it may "
             "end in a day or in a year. Write dates as 2024-03-31, and months as 2024-03."
         )
     return months
+
+
+def _with_short_years(dates: tuple[str, ...]) -> list[str]:
+    return [*dates, *(date.replace("%Y", "%y") for date in dates)]
 
 
 def _with_clocks(*dates: str) -> list[str]:
