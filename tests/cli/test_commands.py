@@ -149,6 +149,14 @@ def test_an_output_never_replaces_the_data(run, door, command):
     assert "is an input" in result.stderr
 
 
+def test_an_output_never_replaces_a_shard(run, door):
+    Path("shards").mkdir()
+    pl.read_csv("heard.csv").write_parquet(shard := Path("shards/part.parquet"))
+    kept = shard.read_bytes()
+    assert "would be lost" in run("evaluate", "door.dbn", "shards", "-o", shard).stderr
+    assert shard.read_bytes() == kept
+
+
 def test_labels_survive_fitting_saving_and_asking_and_never_become_formulas(run):
     Path("doors.csv").write_text("id,@door,wind\n" + "-a,=1+1,+x\n-a,shut,calm\n" * 3)
     dbnkit.save(dbnkit.Structure({"wind": [], "@door": ["wind"]}), "doors.dbn")

@@ -1,7 +1,21 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
 import dbnkit
+
+KILLED_WHILE_FITTING = """
+import os, signal, dbnkit
+
+def kill_at_the_third(network):
+    if len(network.history.fit.log_likelihood) >= 3:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+options = {"iterations": 40, "tolerance": 0, "snapshot": "snapshot.dbn"}
+dbnkit.fit("blank.dbn", "steps.csv", on_iteration=kill_at_the_third, **options)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +43,21 @@ def test_an_interrupted_fit_resumes_to_the_same_result(job, tmp_path):
     np.testing.assert_allclose(resumed["x"].mean, straight["x"].mean, rtol=1e-12)
     assert resumed.history.fit.log_likelihood == pytest.approx(straight.history.fit.log_likelihood)
     assert resumed.history.notes == ()
+
+
+def test_a_killed_fit_of_a_blank_network_resumes_in_another_process(job, run):
+    state = dbnkit.Table(parents=["state[-1]"], states=2)
+    dbnkit.save(
+        dbnkit.Network({"state": state, "x": dbnkit.Gaussian(parents="state")}), "blank.dbn"
+    )
+    dbnkit.to_frame(job[1]).write_csv("steps.csv")
+    assert subprocess.run([sys.executable, "-c", KILLED_WHILE_FITTING]).returncode == -9
+    files, options = ("blank.dbn", "steps.csv"), {"iterations": 40, "tolerance": 0}
+    seen = []
+    resumed = dbnkit.fit(*files, snapshot="snapshot.dbn", on_iteration=seen.append, **options)
+    straight = dbnkit.fit(*files, **options)
+    assert len(seen[0].history.fit.log_likelihood) > 3
+    assert resumed.history.fit.log_likelihood == pytest.approx(straight.history.fit.log_likelihood)
 
 
 def test_the_snapshot_of_another_job_is_neither_used_nor_overwritten(job, tmp_path):

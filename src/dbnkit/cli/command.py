@@ -54,9 +54,14 @@ def _spare_inputs(arguments: dict[str, Any]) -> None:
     output = arguments.get("output")
     if output is None or not output.is_file():
         return
+    from dbnkit.data.table import PARQUET_SUFFIXES
+    from dbnkit.data.textfile import format_suffix
+
+    # A Parquet file is also read as a shard of its folder.
+    places = [output, output.parent] if format_suffix(output) in PARQUET_SUFFIXES else [output]
     for name, value in arguments.items():
         is_input = isinstance(value, Path) and name not in ("output", "model", "snapshot")
-        if is_input and value.exists() and value.samefile(output):
+        if is_input and value.exists() and any(map(value.samefile, places)):
             raise DbnkitError(f"{output} is an input, and would be lost. Name another output.")
 
 

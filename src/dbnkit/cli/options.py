@@ -67,8 +67,9 @@ def assignments(pairs: list[str] | None) -> dict[str, str]:
     values: dict[str, str] = {}
     for pair in pairs or ():
         name, equals, value = pair.partition("=")
-        if not equals:
-            raise DbnkitError(f"'{pair}' has no '='. Write NAME=VALUE, such as topic=pets.")
+        if not equals or not name.strip():
+            lack = "name" if equals else "'='"
+            raise DbnkitError(f"'{pair}' has no {lack}. Write NAME=VALUE, such as topic=pets.")
         if values.setdefault(name.strip(), value.strip()) != value.strip():
             raise DbnkitError(f"'{name.strip()}' is given two values. Give it one.")
     return values

@@ -28,7 +28,7 @@ def writable_file(path: PathLike) -> Path:
         raise DbnkitError(f"Cannot write {path}: it is not an ordinary file. Name a file.")
     if not path.parent.is_dir():
         raise DbnkitError(f"Cannot write {path}: there is no folder {path.parent}. Create it.")
-    if not os.access(path.resolve().parent, os.W_OK):
+    if not os.access(_real(path).parent, os.W_OK):
         raise DbnkitError(f"Cannot write {path}: its folder is read-only. Name another place.")
     if path.exists() and not os.access(path, os.W_OK):
         raise DbnkitError(f"Cannot write {path}: it is read-only. Name another file.")
@@ -38,7 +38,7 @@ def writable_file(path: PathLike) -> Path:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a draft to write; it takes the place of `path` only once it is whole and on disk."""
-    target = writable_file(path).resolve()
+    target = _real(writable_file(path))
     # The name's end keeps the extension, and leaves room within the longest name allowed.
     draft = target.with_name(f".{secrets.token_hex(4)}.{target.name[-40:]}")
     try:
@@ -53,3 +53,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise DbnkitError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _real(path: Path) -> Path:
+    """As `resolve`, which raises a RuntimeError at a link that leads to itself."""
+    return Path(os.path.realpath(path))
