@@ -17,10 +17,15 @@ WORD_TYPES, SENTENCE_WORDS = 22_000, 10
 
 def run():
     with tempfile.TemporaryDirectory() as scratch:
-        yield tables(Path(scratch))
+        small = data_folder() / "reference" / "alarm_5000.csv"
+        rows = np.random.default_rng(0).integers(5000, size=1_000_000)
+        frame = pl.read_csv(small, infer_schema=False)[rows]
+        yield tables(small, frame, Path(scratch))
+        yield more_rows(frame, Path(scratch))
+        del frame
         corpus = sentences(8_000_000)
         yield texts(corpus, Path(scratch))
-        yield growth(corpus, Path(scratch))
+        yield more_words(corpus, Path(scratch))
 
 
 def comparison(name, ours, theirs):
@@ -34,10 +39,7 @@ def comparison(name, ours, theirs):
     }
 
 
-def tables(folder):
-    small = data_folder() / "reference" / "alarm_5000.csv"
-    rows = np.random.default_rng(0).integers(5000, size=1_000_000)
-    frame = pl.read_csv(small, infer_schema=False)[rows]
+def tables(small, frame, folder):
     csv, parquet = folder / "large.csv", folder / "large.parquet"
     frame.write_csv(csv)
     frame.write_parquet(parquet)
@@ -100,17 +102,27 @@ def texts(corpus, folder):
     )
 
 
-def growth(corpus, folder):
+def in_a_new_process(path):
+    done = run_process(sys.executable, "-c", f"import dbnkit; dbnkit.read({str(path)!r})")
+    return {
+        "Time (s)": round(done.wall, 1),
+        "CPU time (s)": round(done.cpu, 1),
+        "Peak memory (MB)": round(done.megabytes),
+    }
+
+
+def more_rows(frame, folder):
+    path, rows = folder / "growing.parquet", []
+    for copies in 1, 10:
+        pl.concat([frame.lazy()] * copies).sink_parquet(path)
+        rows.append({"Rows": frame.height * copies, **in_a_new_process(path)})
+    method = "A new process reads a Parquet file of 37 columns of text, imports included."
+    return Figures("Ten times the rows", method, rows)
+
+
+def more_words(corpus, folder):
     path, rows = folder / "growing.txt", []
     for copies in 1, 10:
         pl.concat([corpus] * copies).write_csv(path, include_header=False)
-        done = run_process(sys.executable, "-c", f"import dbnkit; dbnkit.read({str(path)!r})")
-        rows.append(
-            {
-                "Words": f"{corpus.height * SENTENCE_WORDS * copies:,}",
-                "Time (s)": round(done.wall, 1),
-                "CPU time (s)": round(done.cpu, 1),
-                "Peak memory (MB)": round(done.megabytes),
-            }
-        )
+        rows.append({"Words": corpus.height * SENTENCE_WORDS * copies, **in_a_new_process(path)})
     return Figures("Ten times the text", "A new process reads plain text, imports included.", rows)
