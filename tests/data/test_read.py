@@ -55,6 +55,14 @@ def test_a_late_cell_still_decides_the_type(saved):
     assert read(saved("x\n" + "1.5\n" * 2000 + "many\n")).variables["x"].states == ("1.5", "many")
 
 
+def test_a_column_of_debts_is_continuous():
+    assert read(table(x=["(1.5)", "(2)", "3.25-"])).columns["x"].ravel().tolist() == [
+        -1.5,
+        -2,
+        -3.25,
+    ]
+
+
 def test_na_among_decimals_is_missing(saved):
     values = read(saved("x,y\n1.5,a\nNA,a\n,a\n")).columns["x"]
     assert np.isnan(values[:, 0]).tolist() == [False, True, True]
@@ -84,6 +92,7 @@ def test_doubtful_numbers_are_refused(cells, message):
         (["1", "NA"], "'NA'"),
         (["0.5", "1.5", "#DIV/0!"], "'#DIV/0!'"),
         (["Yes", "yes"], "in case"),
+        (["caf\u00e9", "cafe\u0301"], "how an accent is stored"),
     ],
 )
 def test_doubtful_labels_are_pointed_out(cells, message):

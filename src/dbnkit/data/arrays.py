@@ -56,7 +56,7 @@ def column_from_array(
 def _as_array(name: str, values: Any) -> Array:
     """As NumPy makes it, but what stands for a missing value still does."""
     try:
-        array = np.asanyarray(values)
+        array: Array = np.asanyarray(values)
     except ValueError:
         raise DbnkitError(
             f"The entries of '{name}' differ in length. Lay its sequences end to end, and give "
@@ -66,7 +66,7 @@ def _as_array(name: str, values: Any) -> Array:
         return np.where(values.isna(), np.array(None), array)
     if array.dtype.kind == "U" and not isinstance(values, np.ndarray):  # NaN has become 'nan'.
         cells = np.array(values, dtype=object)
-        return np.asanyarray(np.ma.array(array, mask=cells != cells))
+        array = np.ma.array(array, mask=cells != cells)
     return array
 
 

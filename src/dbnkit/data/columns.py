@@ -1,17 +1,23 @@
 """What each column of a table is: labels, numbers or part of a vector."""
 
 import re
-import warnings
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import polars as pl
 
-from dbnkit.data.labels import Coded, as_labels, distinct_cells, first_cells, in_natural_order
+from dbnkit.data.labels import (
+    Coded,
+    as_labels,
+    distinct_cells,
+    first_cells,
+    folded,
+    in_natural_order,
+)
 from dbnkit.data.numbers import may_be_number, parse_numbers
 from dbnkit.data.variable import Label, Variable
 from dbnkit.runtime.arrays import Array, Floats
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning
+from dbnkit.runtime.errors import DbnkitError, warn
 from dbnkit.runtime.limits import MAX_STATES
 
 Column = tuple[Variable, Array]
@@ -225,8 +231,8 @@ def _warn_of_doubtful_labels(name: str, labels: Collection[Label], cell_count: i
         )
     elif len(labels) > 1 and {"Total", "TOTAL"} & set(labels):
         doubt = "holds the label 'Total'. If that is a row of sums, remove it."
-    elif len({str(label).casefold() for label in labels}) < len(labels):
-        doubt = "has labels that differ only in case. They are kept apart."
+    elif len({folded(str(label)) for label in labels}) < len(labels):
+        doubt = "has labels that differ only in case or in how an accent is stored, and stay apart."
     else:
         return
-    warnings.warn(f"Column '{name}' {doubt}", DbnkitWarning, stacklevel=2)
+    warn(f"Column '{name}' {doubt}")

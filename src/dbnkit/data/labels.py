@@ -1,6 +1,7 @@
 """Columns of labels: their order, their codes, and matching them by their text."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -140,7 +141,12 @@ def match_labels(labels: Iterable[Label], states: Sequence[Label]) -> list[int |
     return [exact[text] if text in exact else loose.get(_loosely(text)) for text in texts]
 
 
+def folded(text: str) -> str:
+    """Text without its case, and with each accent stored in one way."""
+    return unicodedata.normalize("NFC", text.casefold())
+
+
 def _loosely(text: str) -> str:
     """Spreadsheets turn `true` into `TRUE`, and pandas turns `1` into `1.0`."""
     whole = _WHOLE.fullmatch(text)
-    return whole[1] if whole else text.strip().casefold()
+    return whole[1] if whole else folded(text.strip())

@@ -11,7 +11,7 @@ NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."]
 
 _GROUPING = "[ '\u2019{}]"
 _ACCOUNTANTS_MINUS = r"^\((\d[\d.,' ]*)\)$|^(\d[\d.,' ]*)-$"
-_FOREIGN = re.compile(r"[!-&(-*/:-DF-df-~]")  # Plain characters that no numeral has.
+_FOREIGN = re.compile(r"[!-&*/:-DF-df-~]")  # Plain characters that no numeral has.
 
 
 def may_be_number(text: str) -> bool:

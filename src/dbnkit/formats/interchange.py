@@ -67,7 +67,9 @@ class Draft:
 
     def network(self) -> Network:
         if not self.variables:
-            raise DbnkitError("It declares no variable. Check that the file is whole.")
+            raise DbnkitError(
+                "A network needs at least one variable. Check that the file is whole."
+            )
         if bare := [name for name in self.variables if name not in self.tables]:
             raise DbnkitError(f"There is no table for {listing(bare)}. Give each variable one.")
         return Network({name: self.tables[name] for name in self.variables})
