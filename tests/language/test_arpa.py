@@ -81,10 +81,12 @@ def few_sentences(monkeypatch):
         ARPA.replace("3=2", "3=3").replace("\\3-grams:", "\\3-grams:\n-2\t<s> <s> null"),
         ARPA.encode("utf-16"),
         gzip.compress(ARPA.encode(), mtime=0),
+        ARPA.replace("\n", "\n \t\n\t ").rstrip(),
     ],
-    ids=range(11),
+    ids=range(12),
 )
-def test_every_dialect_gives_the_listed_probabilities(parse, content):
+def test_every_dialect_gives_the_listed_probabilities(parse, content, monkeypatch):
+    monkeypatch.setattr("dbnkit.formats.arpa_parser._LINES_AT_ONCE", 2)
     assert word_log_probs(parse(content), TEXT) / np.log(10) == pytest.approx(LOG10_PROBS)
 
 
@@ -148,6 +150,12 @@ def test_damage_gives_a_usable_model_or_a_clear_error(parse, edits, noise):
     with contextlib.suppress(DbnkitError):
         network = parse(text if noise is None or edits else noise)
         assert not np.isnan(word_log_probs(network, TEXT)).any()
+
+
+def test_only_spaces_and_tabs_separate_words(parse):
+    word = parse(ARPA.replace("null", "\\nu\fll\v"))["word"]
+    assert word.states[2] == "\\nu\fll\v"
+    assert word.parameter_count == parse(ARPA)["word"].parameter_count
 
 
 def test_an_unlisted_history_is_added_on_writing(parse, tmp_path):

@@ -1,15 +1,24 @@
 """The lines of an ARPA file as arrays of n-grams."""
 
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
 import polars as pl
 
 from dbnkit.data.textfile import read_utf8
-from dbnkit.data.variable import SENTENCE_END, SENTENCE_START, START, UNKNOWN_WORD
+from dbnkit.data.tokens import Lexicon
+from dbnkit.data.variable import (
+    MISSING,
+    SENTENCE_END,
+    SENTENCE_START,
+    START,
+    UNKNOWN_CODE,
+    UNKNOWN_WORD,
+)
 from dbnkit.distributions.smoothing.listing import Ngrams
+from dbnkit.formats.arpa_kernel import copy_fields
 from dbnkit.runtime.arrays import Array, Floats, Integers, Mask
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike
@@ -20,11 +29,12 @@ LOG_ZERO = -99.0
 
 _COUNT = re.compile(r"ngram\s+([0-9]{1,9})\s*=\s*([0-9]{1,18})")
 _ROUNDED_ZERO = 1e-3  # Some tools round a log probability of zero upwards.
-_LINES_AT_ONCE = 1 << 18
+_LINES_AT_ONCE = 1 << 16
+_LINE_FEED, _BACKSLASH, _BLANKS = ord("\n"), ord("\\"), list(b" \t")
 
 
 class _Entries(NamedTuple):
-    """The n-grams of one order, with their words from the earliest."""
+    """The n-grams of one order, with a row for each of their words from the earliest."""
 
     lines: Integers
     words: Integers
@@ -34,40 +44,58 @@ class _Entries(NamedTuple):
 
 def parse_arpa(path: PathLike) -> tuple[list[str], list[Ngrams]]:
     """The vocabulary, and the n-grams of each order."""
-    content = read_utf8(path)
-    lines = pl.read_lines(content).to_series() if content else pl.Series([], dtype=pl.String)
-    del content
-    file = _File(str(path), lines.str.strip_chars(" \t"))
+    file = _File.of(path)
     sections = file.sections()
     vocabulary = file.vocabulary(sections[0])
-    entries = [file.entries(rows, order, vocabulary) for order, rows in enumerate(sections, 1)]
+    codes = {word: code for code, word in enumerate(vocabulary)} | {SENTENCE_START: START}
+    lexicon = Lexicon.of({UNKNOWN_WORD.upper(): UNKNOWN_CODE} | codes, MISSING, _LINE_FEED)
+    entries = [file.entries(rows, order, lexicon) for order, rows in enumerate(sections, 1)]
     while not len(entries[-1].lines) and not entries[-2].backoffs.any():
         entries.pop()
-    return vocabulary[:-1], _levels(entries, file.name)
+    return vocabulary, _levels(entries, file.name)
 
 
 @attrs.frozen(eq=False)
 class _File:
     name: str
-    lines: pl.Series
+    text: Array
+    starts: Integers
+    """Where each line's first field is, or else its line feed."""
+    ends: Integers
+    """Where each line's line feed is."""
+
+    @classmethod
+    def of(cls, path: PathLike) -> Self:
+        content = read_utf8(path)
+        text = np.frombuffer(content if content.endswith(b"\n") else content + b"\n", np.uint8)
+        ends = np.flatnonzero(text == _LINE_FEED)
+        starts = np.append(0, ends[:-1] + 1)
+        indented = np.flatnonzero(np.isin(text[starts], _BLANKS))
+        while len(indented):
+            starts[indented] += 1
+            indented = indented[np.isin(text[starts[indented]], _BLANKS)]
+        return cls(str(path), text, starts, ends)
+
+    def line(self, number: int) -> str:
+        return self.text[self.starts[number] : self.ends[number]].tobytes().decode().rstrip(" \t")
 
     def fault(self, line: int, problem: str) -> DbnkitError:
-        text = self.lines[int(line)]
+        text = self.line(line)
         shown = text if len(text) <= 60 else f"{text[:60]}..."
         return DbnkitError(f"Line {line + 1} of {self.name}, '{shown}': {problem}")
 
     def sections(self) -> list[Integers]:
         """The lines that hold each order's n-grams. What precedes the header is a comment."""
-        if (first := self.lines.index_of("\\data\\")) is None:
+        filled = np.flatnonzero(self.starts < self.ends)
+        marks = np.flatnonzero(self.text[self.starts[filled]] == _BACKSLASH)
+        first = next((mark for mark in marks if self.line(filled[mark]) == "\\data\\"), None)
+        if first is None:
             raise DbnkitError(f"{self.name} is not an ARPA file: no line of it says \\data\\.")
-        filled = np.flatnonzero((self.lines != "").to_numpy())
-        filled = filled[filled >= first]
-        marks = np.flatnonzero(self.lines.str.starts_with("\\").to_numpy()[filled])
-        header, *parts = np.split(filled, marks[1 : MAX_LAG + 4])
+        _, header, *parts = np.split(filled, marks[marks >= first][: MAX_LAG + 4])
         counts = self._counts(header)
         titles = [*(f"\\{order}-grams:" for order in range(1, len(counts) + 1)), "\\end\\"]
         for title, part in zip(titles, parts, strict=False):
-            if self.lines[int(part[0])] != title:
+            if self.line(part[0]) != title:
                 raise self.fault(
                     part[0], f"expected {title}, as the header has {len(counts)} orders."
                 )
@@ -81,10 +109,11 @@ class _File:
         return [part[1:] for part in parts[: len(counts)]]
 
     def vocabulary(self, rows: Integers) -> list[str]:
-        """The words in the order of their codes, and lastly the sentence's start."""
-        words = (
-            self.lines.gather(rows).str.extract(r"^[^ \t]+[ \t]+([^ \t]+)").drop_nulls().to_list()
+        """The words in the order of their codes."""
+        lines = (
+            pl.read_lines(self._span(rows).tobytes()).to_series() if len(rows) else pl.Series([""])
         )
+        words = lines.str.extract(r"[^ \t][ \t]+([^ \t]+)").drop_nulls().to_list()
         if SENTENCE_END not in words:
             raise DbnkitError(
                 f"The unigrams of {self.name} lack {SENTENCE_END}. Add a line for it."
@@ -92,14 +121,17 @@ class _File:
         if UNKNOWN_WORD not in words:
             words = [word for word in words if word != UNKNOWN_WORD.upper()]
         ordinary = (word for word in words if word != SENTENCE_START)
-        return [*dict.fromkeys([UNKNOWN_WORD, SENTENCE_END, *ordinary]), SENTENCE_START]
+        return [*dict.fromkeys([UNKNOWN_WORD, SENTENCE_END, *ordinary])]
 
-    def entries(self, rows: Integers, order: int, vocabulary: list[str]) -> _Entries:
-        spellings = pl.Enum([*dict.fromkeys([*vocabulary, UNKNOWN_WORD.upper()])])
-        codes = np.array([*range(len(vocabulary) - 1), START, 0], dtype=np.int32)
-        blocks = np.split(rows, range(_LINES_AT_ONCE, len(rows), _LINES_AT_ONCE))
-        parts = [self._block(block, order, spellings, codes) for block in blocks]
-        entries = _Entries(*map(np.concatenate, zip(*parts, strict=True)))
+    def entries(self, rows: Integers, order: int, lexicon: Lexicon) -> _Entries:
+        count = len(rows)
+        entries = _Entries(
+            rows, np.empty((order, count), np.int32), np.empty(count), np.zeros(count)
+        )
+        for first in range(0, count, _LINES_AT_ONCE):
+            self._fill(
+                _Entries(*(each[..., first : first + _LINES_AT_ONCE] for each in entries)), lexicon
+            )
         self._refuse_repeats(entries)
         return entries
 
@@ -108,48 +140,51 @@ class _File:
             raise self.fault(header[0], f"from 1 to {MAX_LAG + 1} lines 'ngram 1=...' must follow.")
         counts = []
         for order, line in enumerate(header[1:], 1):
-            match = _COUNT.fullmatch(self.lines[int(line)])
+            match = _COUNT.fullmatch(self.line(line))
             if match is None or int(match[1]) != order:
                 raise self.fault(line, f"expected 'ngram {order}=' and a number.")
             counts.append(int(match[2]))
         return counts
 
-    def _block(self, rows: Integers, order: int, spellings: pl.Enum, codes: Integers) -> _Entries:
-        fields = self._fields(rows, order)
-        has_backoff = fields[-2].is_not_null().to_numpy()
+    def _span(self, rows: Integers) -> Array:
+        return self.text[self.starts[rows[0]] : self.ends[rows[-1]] + 1]
+
+    def _fill(self, entries: _Entries, lexicon: Lexicon) -> None:
+        """Read the numbers and words of these entries' lines."""
+        rows, words, log_probs, backoffs = entries
+        order, span = len(words), np.pad(self._span(rows), (0, 7))
+        _, codes, offsets = lexicon.encode(span, self.ends[rows] + 1 - self.starts[rows[0]])
+        weights = np.diff(offsets) - (order + 2)  # The tokeniser adds a sentence end.
         self._require(
             rows,
-            (fields[order].is_not_null() & fields[-1].is_null()).to_numpy(),
+            (weights == 0) | (weights == 1),
             f"a {order}-gram has a log probability, {order} of the words, and perhaps a weight.",
         )
-        log_probs, backoffs = (fields[k].cast(pl.Float64, strict=False).to_numpy() for k in (0, -2))
+        room = np.empty_like(span)
+        log_probs[:] = self._numbers(self.starts[rows], room)
         self._require(rows, log_probs <= _ROUNDED_ZERO, "it must begin with a number, 0 or less.")
-        backoffs = np.where(has_backoff, backoffs, 0)
+        if weights.any():
+            backoffs[weights == 1] = self._numbers(self.ends[rows[weights == 1]], room)
         self._require(
             rows,
             backoffs < -LOG_ZERO,
             f"only a back-off weight, below 99, may follow a {order}-gram.",
         )
-        words = np.empty((len(rows), order), dtype=np.int32)
-        for place in range(order):
-            found = fields[1 + place].cast(spellings, strict=False)
-            self._require(rows, found.is_not_null().to_numpy(), f"word {place + 1} is no unigram.")
-            words[:, place] = codes[found.to_physical().to_numpy()]
-        return _Entries(rows, words, np.minimum(log_probs, 0), backoffs)
+        for place, column in enumerate(words, 1):
+            column[:] = codes[place:][offsets[:-1]]
+            self._require(rows, column != MISSING, f"word {place} is no unigram.")
 
-    def _fields(self, rows: Integers, order: int) -> list[pl.Series]:
-        """The probability, the words, the weight and any rest; null where a line has fewer."""
-        lines = self.lines.gather(rows).str.replace_all("\t", " ", literal=True)
-        if lines.str.contains("  ", literal=True).any():
-            lines = lines.str.replace_all("  +", " ")
-        return lines.str.splitn(" ", order + 3).struct.unnest().get_columns()
+    def _numbers(self, places: Integers, room: Array) -> Floats:
+        """The field at or last before each place, or NaN if it is no number."""
+        fields = pl.read_lines(room[: copy_fields(self.text, places, room)].tobytes())
+        return fields.to_series().cast(pl.Float64, strict=False).to_numpy()
 
     def _require(self, rows: Integers, sound: Mask, problem: str) -> None:
         if not sound.all():
             raise self.fault(rows[sound.argmin()], problem)
 
     def _refuse_repeats(self, entries: _Entries) -> None:
-        frame = pl.DataFrame(entries.words, orient="row")
+        frame = pl.DataFrame(list(entries.words))
         # Hashes are far quicker to compare than rows, and clear almost every file.
         hashes = np.sort(frame.hash_rows().to_numpy())
         if (hashes[1:] == hashes[:-1]).any():
@@ -161,18 +196,19 @@ def _levels(sections: list[_Entries], name: str) -> list[Ngrams]:
     levels, idle = [], 0
     contexts, weights = np.zeros((1, 0), dtype=np.int32), np.ones(1)
     for _, words, log_probs, backoffs in sections:
-        possible = (words[:, 1:] != START).all(axis=1)
-        idle += len(words) - int(possible.sum())
-        predicted = possible & (words[:, -1] != START)
-        in_path_order = [*range(words.shape[1] - 2, -1, -1), -1]
-        grams = words[predicted][:, in_path_order]
-        levels.append(Ngrams(contexts, weights, grams, _amounts(log_probs[predicted])))
-        weighted = possible & (backoffs != 0)
-        contexts, weights = words[weighted][:, ::-1], _amounts(backoffs[weighted])
+        possible = (words[1:] != START).all(axis=0)
+        idle += len(possible) - np.count_nonzero(possible)
+        predicted = np.flatnonzero(possible & (words[-1] != START))
+        in_path_order = [*range(len(words) - 2, -1, -1), -1]
+        grams = words[in_path_order].take(predicted, axis=1).T
+        probabilities = _amounts(np.minimum(log_probs[predicted], 0))
+        levels.append(Ngrams(contexts, weights, grams, probabilities))
+        weighted = np.flatnonzero(possible & (backoffs != 0))
+        contexts, weights = words.take(weighted, axis=1)[::-1].T, _amounts(backoffs[weighted])
     if idle:
         tell(f"Left out of {name}, as no sentence has <s> after its start: {idle:,} n-grams.")
     return levels
 
 
 def _amounts(logs: Array) -> Floats:
-    return np.where(logs > LOG_ZERO, 10.0**logs, 0.0)
+    return np.where(logs > LOG_ZERO, np.exp(logs * np.log(10)), 0.0)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
+from dbnkit.counting.rows import distinct_rows
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
 from dbnkit.data.variable import MISSING, WORD
@@ -14,7 +15,7 @@ from dbnkit.language.corpus import conform_text
 from dbnkit.language.hypotheses import BEAM, sums_factors_exactly
 from dbnkit.language.mixing import mix
 from dbnkit.language.passage import Passage
-from dbnkit.language.prior import combinations, distinct_rows
+from dbnkit.language.prior import combinations
 from dbnkit.language.word_model import MOST_COMBINATIONS, WordModel, is_plain_ngram
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats, Integers, Mask

@@ -7,12 +7,12 @@ from typing import Self
 import attrs
 import numpy as np
 
+from dbnkit.counting.rows import distinct_rows
 from dbnkit.data.variable import START, WORD
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Distribution, Tabular, spans
 from dbnkit.distributions.smoothing.cache import CACHE
 from dbnkit.distributions.smoothing.component import Recall
-from dbnkit.language.prior import distinct_rows
 from dbnkit.language.word_model import WordModel
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.structure.node import Node

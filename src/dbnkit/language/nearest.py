@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 import attrs
 import numpy as np
 
+from dbnkit.counting.rows import distinct_rows
 from dbnkit.data.cases import Cases
 from dbnkit.data.read import DataSource
 from dbnkit.data.variable import START, UNSEEN, WORD, Label
@@ -16,7 +17,6 @@ from dbnkit.language.corpus import conform_text
 from dbnkit.language.evaluation import evaluate_text
 from dbnkit.language.generation import sample_sentences
 from dbnkit.language.histories import history_log_probs
-from dbnkit.language.prior import distinct_rows
 from dbnkit.language.word_model import Given, WordModel, earlier_words, is_plain_ngram
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats, Integers

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from dbnkit.counting.rows import distinct_rows
 from dbnkit.data.variable import MISSING
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats, Integers
@@ -64,17 +65,6 @@ def _conditional(network: Network, wanted: Sequence[str], names: list[str], rows
     return joint
 
 
-def distinct_rows(rows: Array) -> tuple[Array, Integers]:
-    """The distinct rows in order, and which of them each row is. Far faster than np.unique."""
-    order = np.lexsort(rows.T[::-1]) if rows.shape[1] else np.arange(len(rows))
-    ordered = rows[order]
-    new = np.ones(len(rows), dtype=bool)
-    new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
-    which = np.empty(len(rows), dtype=np.int64)
-    which[order] = np.cumsum(new) - 1
-    return ordered[new], which
-
-
 def _eliminate(
     network: Network, wanted: Sequence[str], evidence: Mapping[str, Array], count: int
 ) -> Floats:
@@ -127,7 +117,7 @@ def _factor(
     members = [*(node.name for node in network[child].parents), child]
     known = [name for name in members if name in evidence]
     rows, row_of_case = distinct_rows(
-        np.column_stack([evidence[name] for name in known]) if known else np.zeros((1, 0))
+        np.column_stack([evidence[name] for name in known]) if known else np.zeros((1, 0), np.int32)
     )
     grid = combinations(network, unknown)
     columns = {name: np.repeat(rows[:, k], len(grid)) for k, name in enumerate(known)}

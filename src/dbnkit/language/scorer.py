@@ -7,13 +7,14 @@ from operator import itemgetter
 
 import numpy as np
 
+from dbnkit.counting.rows import distinct_rows
 from dbnkit.data.variable import MISSING, START, WORD
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.smoothing.cache import CACHE_NODE
 from dbnkit.distributions.smoothing.path import FittedPath
 from dbnkit.distributions.smoothing.single import Case, mixture_scorer
 from dbnkit.language.hypotheses import Hypotheses
-from dbnkit.language.prior import combinations, distinct_rows
+from dbnkit.language.prior import combinations
 from dbnkit.language.states import State, as_hypotheses, follow, heard_after, states_of
 from dbnkit.language.word_model import MOST_COMBINATIONS, Given, WordModel, is_plain_ngram
 from dbnkit.network.network import Network

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbnkit.data.variable import START
+from dbnkit.counting.rows import row_order, run_starts
 from dbnkit.distributions.smoothing.trie import Trie
 from dbnkit.runtime.arrays import Floats, Integers
 from dbnkit.runtime.errors import DbnkitError
@@ -41,48 +41,66 @@ def list_ngrams(trie: Trie, depth: int) -> list[Ngrams]:
 
 def trie_from_ngrams(levels: Sequence[Ngrams]) -> Trie:
     """The trie of these n-grams, which may come in any order within each level."""
-    # Every listed row is followed down the trie at once, making the nodes that it passes.
-    rows = [array for level in levels for array in (level.contexts, level.grams)]
-    nodes = [np.zeros(len(array), dtype=np.int64) for array in rows]
-    labels, shorter, weights = [np.zeros(1, dtype=np.int64)], [], []
-    widths, values, probabilities = [], [], []
-    for depth, level in enumerate(levels):
-        weights.append(np.ones(len(labels[-1])))
-        weights[-1][nodes[0]] = level.weights
-        keys = nodes[1] << 32 | level.grams[:, -1]
-        order = np.argsort(keys)
-        if not np.diff(keys[order]).all():
-            raise DbnkitError(f"A {depth + 1}-gram is listed twice. List each once.")
-        widths.append(np.bincount(nodes[1], minlength=len(labels[-1])))
-        values.append(level.grams[order, -1])
-        probabilities.append(level.probabilities[order])
-        if rows := rows[2:]:
-            steps = [
-                node << 32 | (array[:, depth] - START)
-                for node, array in zip(nodes[2:], rows, strict=True)
-            ]
-            distinct, numbers = np.unique(np.concatenate(steps), return_inverse=True)
-            nodes = np.split(numbers, np.cumsum([len(array) for array in rows[:-1]]))
-            shorter.append(distinct >> 32)
-            labels.append((distinct & 0xFFFFFFFF) + START)
+    built: list[_Level] = []
+    longer = np.empty((len(levels), 0), dtype=np.int32)
+    for level in reversed(levels):
+        longer, arrays = _level_of(level, longer[:-1])
+        built.insert(0, arrays)
+    children, labels, weights, entries, values, probabilities = map(
+        np.concatenate, zip(*built, strict=True)
+    )
     return Trie(
-        children=_child_offsets(shorter, list(map(len, labels))),
-        labels=np.concatenate(labels),
-        weights=np.concatenate(weights),
+        children=np.cumsum(np.append(1, children), dtype=np.int32),
+        labels=labels,
+        weights=weights,
         counts=(),
-        entries=np.cumsum(np.concatenate([[0], *widths])),
-        values=np.concatenate(values),
-        probabilities=np.concatenate(probabilities),
+        entries=np.cumsum(np.append(0, entries), dtype=np.int32),
+        values=values,
+        probabilities=probabilities,
     )
 
 
-def _child_offsets(shorter: list[Integers], sizes: list[int]) -> Integers:
-    """`Trie.children`, from each level's number of contexts and each context's shorter one."""
-    widths = [
-        np.bincount(above, minlength=size) for above, size in zip(shorter, sizes, strict=False)
-    ]
-    leaves = np.zeros(sizes[-1], dtype=np.int32)
-    return np.cumsum(np.concatenate([[1], *widths, leaves], dtype=np.int32), dtype=np.int32)
+class _Level(NamedTuple):
+    """A level of a Trie, with each node's number of children and of entries."""
+
+    children: Integers
+    labels: Integers
+    weights: Floats
+    entries: Integers
+    values: Integers
+    probabilities: Floats
+
+
+def _level_of(level: Ngrams, parents: Integers) -> tuple[Integers, _Level]:
+    """A level's contexts, as columns, and its arrays.
+
+    `parents` has the shorter context of each node of the next level. One sort brings every context
+    together with its weight, its values and its children.
+    """
+    depth, (grams, weighted) = len(parents), np.cumsum([len(level.grams), len(level.contexts)])
+    columns = np.zeros((depth + 1, weighted + parents.shape[1]), dtype=np.int32)
+    columns[:, :grams] = level.grams.T
+    columns[:-1, grams:weighted], columns[:-1, weighted:] = level.contexts.T, parents
+    order = row_order(columns)
+    ordered = columns[:-1].take(order, axis=1)
+    new = run_starts(ordered)
+    contexts = ordered.take(np.flatnonzero(new), axis=1)
+    nodes, count = np.empty(len(order), dtype=np.int32), contexts.shape[1]
+    nodes[order] = np.cumsum(new, dtype=np.int32) - 1
+    listed = order.compress(order < grams)
+    owners, values = nodes[listed], columns[-1, listed]
+    if ((values[1:] == values[:-1]) & (owners[1:] == owners[:-1])).any():
+        raise DbnkitError(f"A {depth + 1}-gram is listed twice. List each once.")
+    weights = np.ones(count)
+    weights[nodes[grams:weighted]] = level.weights
+    return contexts, _Level(
+        children=np.bincount(nodes[weighted:], minlength=count),
+        labels=contexts[-1] if depth else np.zeros(count, dtype=np.int32),
+        weights=weights,
+        entries=np.bincount(owners, minlength=count),
+        values=values,
+        probabilities=level.probabilities[listed],
+    )
 
 
 def _extended(contexts: Integers, offsets: Integers, codes: Integers) -> Integers:
