@@ -7,6 +7,7 @@ from typing import Self
 import attrs
 import numpy as np
 
+from dbnkit.data.arrays import offsets_from_lengths
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import MISSING, WORD
 from dbnkit.distributions.backoff import Backoff
@@ -81,7 +82,7 @@ class Passage:
         steps = self.steps(sentences)
         return attrs.evolve(
             self,
-            offsets=np.concatenate([[0], np.cumsum(self.lengths[sentences])]),
+            offsets=offsets_from_lengths(self.lengths[sentences]),
             groups=self.groups[sentences],
             context={name: codes[sentences] for name, codes in self.context.items()},
             columns={node: column[steps] for node, column in self.columns.items()},
@@ -95,10 +96,10 @@ class Passage:
     def expecting(self, varying: Collection[str]) -> Self:
         """A copy that is quicker to score again and again as only these contexts change."""
         word = self.model.network[WORD]
-        mixed = isinstance(word, Backoff) and word.gate is not None and word.initial is None
-        if not mixed or self.offsets[-1] > _MOST_SETTLED_STEPS or self._lacks_factors().all():
+        if not isinstance(word, Backoff) or word.gate is None or word.initial is not None:
             return self
-        assert isinstance(word, Backoff)
+        if self.offsets[-1] > _MOST_SETTLED_STEPS or self._lacks_factors().all():
+            return self
         words = self.columns[Node(WORD)]
         return attrs.evolve(
             self, settled=Settled.of(word, varying, words, self._column, self.recall)

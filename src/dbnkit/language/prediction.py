@@ -1,7 +1,5 @@
 """The distribution of the next word."""
 
-import warnings
-
 import numpy as np
 
 from dbnkit.data.variable import SENTENCE_END, SENTENCE_START, UNSEEN
@@ -10,7 +8,7 @@ from dbnkit.language.scorer import Scorer
 from dbnkit.language.states import follow
 from dbnkit.language.word_model import Given
 from dbnkit.network.network import Network
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, listing
+from dbnkit.runtime.errors import DbnkitError, listing, warn
 from dbnkit.runtime.progress import tell
 
 
@@ -45,11 +43,9 @@ def _report(scorer: Scorer, words: list[str], given: Given | None) -> None:
     model = scorer.model
     context = model.encode_context(given)
     for name in (name for name, code in context.items() if code == UNSEEN):
-        warnings.warn(
+        warn(
             f"Training never met this value of '{name}', so it says nothing about the word. "
-            f"The model knows {listing(model.network.variables[name].labels)}.",
-            DbnkitWarning,
-            stacklevel=3,
+            f"The model knows {listing(model.network.variables[name].labels)}."
         )
     report_unknowns(model, [name for name in model.contexts if name not in context], model.factors)
     if unknown := [word for word in words if word not in model.codes and word != SENTENCE_START]:

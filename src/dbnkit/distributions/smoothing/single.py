@@ -14,7 +14,7 @@ from numba.typed import List
 
 from dbnkit.distributions.smoothing.gate import LEAST_LOGIT, Gate
 from dbnkit.distributions.smoothing.path import FittedPath
-from dbnkit.distributions.smoothing.trie_kernels import ABSENT, find_one
+from dbnkit.distributions.smoothing.trie_kernels import ABSENT, features_of, find_one
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.kernels import bound, kernel, lean_kernel, summing_kernel
 from dbnkit.structure.node import Node
@@ -112,8 +112,8 @@ def _walk(path: _Path, case: Case, chances: Floats, features: Floats) -> None:
         chance = chance * weight if entry == ABSENT else path.probabilities[entry]
         chances[level] = chance * share
         if level and len(path.counts):
-            features[level - 1] = 0.0 if node == ABSENT else math.log1p(2.0 * path.counts[node])
-            features[depth + level - 1] = weight
+            found = features_of(path.counts, path.weights, node)
+            features[level - 1], features[depth + level - 1] = found
 
 
 @summing_kernel

@@ -9,7 +9,7 @@ memory. Unsigned indices spare Numba's check for negative ones.
 import numpy as np
 from numpy import uint64 as unsigned
 
-from dbnkit.runtime.arrays import Floats, Integers
+from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.kernels import kernel, lean_kernel
 
 ABSENT = -1
@@ -135,6 +135,21 @@ def look_up_deepest(
             factor = weights[unsigned(node * weighted)] * weighted + (node == ABSENT)
             chances[case] *= probabilities[unsigned(entry * listed)] * listed + factor
             done[case] |= listed
+
+
+@lean_kernel
+def features_of(counts: Array, weights: Floats, node: int) -> tuple[float, float]:
+    """What a gate sees of a context: the log of its evidence, and its back-off weight."""
+    if node == ABSENT:
+        return 0.0, 1.0
+    return np.log(1.0 + 2.0 * counts[node]), weights[node]
+
+
+@lean_kernel
+def fill_features(counts: Array, weights: Floats, nodes: Integers, features: Floats) -> None:
+    """Fill `features` (2, cases) from each case's node."""
+    for case in range(len(nodes)):
+        features[0, case], features[1, case] = features_of(counts, weights, nodes[case])
 
 
 @kernel
