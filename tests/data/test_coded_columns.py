@@ -76,3 +76,12 @@ def test_the_quick_test_for_a_number_passes_every_number(text):
     except DbnkitError:  # It is a number either way.
         parsed = True
     assert may_be_number(text) or not parsed
+
+
+@pytest.mark.parametrize("dtype", [object, "str", "string", "string[python]"])
+@pytest.mark.parametrize("odd", ["last", None, np.nan, pd.NA, 7, 2.5, True], ids=repr)
+def test_varied_texts_read_alike_from_pandas(dtype, odd):
+    cells = [f"word{number} and more" for number in range(200)]
+    plain = pl.DataFrame({"x": [*cells, None if pd.isna(odd) else str(odd)]})
+    frame = pd.DataFrame({"x": [*cells, odd]}, dtype=dtype)
+    assert outcome(frame, text="x", min_count=1) == outcome(plain, text="x", min_count=1)

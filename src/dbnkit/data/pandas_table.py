@@ -90,6 +90,8 @@ def _converted(column: Any) -> pl.Series:
     if column.dtype.kind in "mM":
         unit = "datetime64[us]" if column.dtype.kind == "M" else "timedelta64[us]"
         return pl.Series(column.to_numpy(dtype=unit))
+    if (texts := _varied_texts(column)) is not None:
+        return texts
     if (found := _factorized(column)) is None:
         cells = [np.ravel(cell).tolist() if np.ndim(cell) else None for cell in column]
         return pl.Series(cells, strict=False)
@@ -100,6 +102,18 @@ def _converted(column: Any) -> pl.Series:
         if len(labels) <= _FEW_LABELS:
             coding = pl.Enum(list(dict.fromkeys(labels)))
     return pl.Series([*labels, None], dtype=coding, strict=False)[codes]
+
+
+def _varied_texts(column: Any) -> pl.Series | None:
+    """A column of texts that seldom repeat, such as sentences, is not worth factorizing."""
+    if column.dtype.name not in ("str", "string", "object"):
+        return None
+    if len({cell for cell in column.array[:1000].tolist() if isinstance(cell, str)}) <= _FEW_LABELS:
+        return None
+    if getattr(column.dtype, "storage", None) == "pyarrow":
+        return pl.Series(column.array.__arrow_array__())
+    cells = np.asarray(column).tolist()
+    return pl.Series(cells) if set(map(type, cells)) == {str} else None
 
 
 def _factorized(column: Any) -> tuple[list[Any], Integers] | None:
