@@ -73,7 +73,7 @@ def test_the_search_never_meets_classes_that_saw_the_held_out_words(monkeypatch)
 
     monkeypatch.setattr(learn, "induce_classes", watched)
     learn_language_model(data, derive="classes", workers=1)
-    assert seen[0] == set(data.take(learn.kept_sequences(data, "word", 0)).group_names)
+    assert seen[0] == set(learn.without_held(data, "word", 0).group_names)
     assert len(seen[0]) < len(seen[1]) == 20
 
 

@@ -7,7 +7,7 @@ from dbnkit.data.dataset import Dataset
 from dbnkit.data.layout import Layout
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Prior
-from dbnkit.distributions.smoothing.split import MAX_HELD, MAX_KEPT, kept_sequences, split_cases
+from dbnkit.distributions.smoothing.split import MAX_HELD, MAX_KEPT, split_cases, without_held
 from dbnkit.distributions.smoothing.weights import fixed_weights
 from dbnkit.learning.backoff import learn_backoff
 from dbnkit.scores.backoff import PREVIOUS_WORD_CREDIT, BackoffScore
@@ -110,7 +110,7 @@ def test_a_split_never_cuts_a_group():
         assert len(held) == 0.2 * data.step_count == data.step_count - len(kept)
     assert len({step for split in splits for step in split.held}) == data.step_count
     sequences = splits[0].kept[::LENGTH] // LENGTH
-    np.testing.assert_array_equal(kept_sequences(data, "word", 0), sequences)
+    np.testing.assert_array_equal(without_held(data, "word", 0).sequence_names, sequences)
 
 
 def test_one_long_sequence_is_sampled_in_contiguous_stretches():

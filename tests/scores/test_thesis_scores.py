@@ -126,7 +126,7 @@ def test_bcge_is_the_product_of_each_configurations_predictions():
 def test_perplexity_is_the_smoothed_likelihood_of_held_out_cases():
     data = discrete(count=130)
     score = scorer("perplexity", data)
-    held = score.held_out(Level.SEQUENCE)
+    held = next(score.parts.map(lambda part: part.held_out(Level.SEQUENCE)))
     assert held.sum() == 0.3 * (~held).sum()
     cells, totals = tallies(data, "c", "ab", ~held)
     expected = sum(
@@ -141,7 +141,8 @@ def test_perplexity_is_the_smoothed_likelihood_of_held_out_cases():
 
 def test_perplexity_holds_out_whole_sequences():
     data = Dataset.from_arrays({"a": np.arange(200) % 3}, [10] * 20)
-    held = scorer("perplexity", data).held_out(Level.STEP).reshape(20, 10)
+    [held] = scorer("perplexity", data).parts.map(lambda part: part.held_out(Level.STEP))
+    held = held.reshape(20, 10)
     assert held.any()
     assert (held.all(axis=1) == held.any(axis=1)).all()
 

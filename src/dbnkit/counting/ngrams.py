@@ -65,17 +65,20 @@ def count_contexts(
     size: int,
     *,
     continuations: bool,
+    repeats: Integers | None = None,
     workers: Workers = 1,
 ) -> ContextCounts:
     """The counts given no parent, the first, the first two and so on.
 
     A case's context ends before its first MISSING or UNSEEN parent. With `continuations`, a
     count is the number of longer contexts that hold the value, plus the cases that end there.
+    Each row is one case, or as many as its `repeats`.
     """
     # A bytearray grows in place, and its memory goes back to the system when it is emptied.
     piles = [[bytearray() for _ in parents] for _ in _Level._fields]
     root = np.zeros(size, dtype=np.int64)
-    task, slabs = partial(_count_slab, values, parents, size, continuations), _slabs(parents)
+    task = partial(_count_slab, values, parents, repeats, size, continuations)
+    slabs = _slabs(parents)
     for counts, levels in parallel_map(task, slabs, workers if len(slabs) > 1 else 1):
         root += counts
         for depth, level in enumerate(levels):
@@ -96,13 +99,19 @@ def count_contexts(
         labels=_joined([0], labels, np.int32),
         entries=np.cumsum(entries, out=entries),
         values=_joined(np.arange(size), listed, np.int32),
-        counts=_joined(root, counted, np.float64),
+        counts=_joined(root, counted, np.float64, _count_type(repeats)),
     )
 
 
-def _joined(start: Array | list[int], piles: list[bytearray], dtype: type) -> Array:
+def _count_type(repeats: Integers | None) -> type:
+    return np.int32 if repeats is None else np.int64
+
+
+def _joined(
+    start: Array | list[int], piles: list[bytearray], dtype: type, piled: type = np.int32
+) -> Array:
     """`start` and then the piles, which are given up."""
-    parts = [start, *(np.frombuffer(pile, dtype=np.int32) for pile in piles)]
+    parts = [start, *(np.frombuffer(pile, dtype=piled) for pile in piles)]
     piles.clear()
     return np.concatenate(parts, dtype=dtype)
 
@@ -122,6 +131,7 @@ def _slabs(parents: Sequence[Parent]) -> Sequence[tuple[int, int] | None]:
 def _count_slab(
     values: Array,
     parents: Sequence[Parent],
+    repeats: Integers | None,
     size: int,
     continuations: bool,
     slab: tuple[int, int] | None,
@@ -131,6 +141,7 @@ def _count_slab(
         cases = np.flatnonzero((parents[0].codes >= slab[0]) & (parents[0].codes <= slab[1]))
         values = values.take(cases)
         parents = [parent._replace(codes=parent.codes.take(cases)) for parent in parents]
+        repeats = None if repeats is None else repeats.take(cases)
         del cases
     value_bits = size.bit_length()
     keys, fields = _pack(parents, len(values), _KEY_BITS - value_bits)
@@ -139,20 +150,26 @@ def _count_slab(
     levels: list[_Level] = []
     longer = np.empty(0, dtype=np.int64)
     for bits, prefixes in reversed(fields):
-        keys.sort()
+        if repeats is None:
+            keys.sort()
+        else:
+            order = np.argsort(keys, kind="stable")
+            keys, repeats = keys[order], repeats[order]
         contexts = np.empty(len(keys), dtype=np.int64)
-        arrays = [np.empty(len(keys), dtype=np.int32) for _ in _Level._fields]
+        arrays = [np.empty(len(keys), dtype=np.int32) for _ in _Level._fields[:-1]]
+        arrays.append(np.empty(len(keys), dtype=_count_type(repeats)))
         nodes, entries, passed = _read_level(
-            keys, value_bits, bits, continuations, longer, contexts, *arrays
+            keys, repeats, value_bits, bits, continuations, longer, contexts, *arrays
         )
         lengths = nodes, nodes, nodes, entries, entries
         levels.insert(0, _Level(*(a[:length] for a, length in zip(arrays, lengths, strict=True))))
         keys, longer = keys[:passed], contexts[:nodes]
+        repeats = None if repeats is None else repeats[:passed]
         longer >>= bits
         if prefixes is not None:
             keys = prefixes[keys >> value_bits] << value_bits | keys & ((1 << value_bits) - 1)
             longer = prefixes[longer]
-    return np.bincount(keys, minlength=size), levels
+    return np.bincount(keys, repeats, size).astype(np.int64, copy=False), levels
 
 
 def _pack(parents: Sequence[Parent], count: int, room: int) -> tuple[Integers, list[_Field]]:
@@ -180,6 +197,7 @@ def _pack(parents: Sequence[Parent], count: int, room: int) -> tuple[Integers, l
 @lean_kernel
 def _read_level(
     keys: Integers,
+    repeats: Integers | None,
     value_bits: int,
     label_bits: int,
     continuations: bool,
@@ -198,15 +216,19 @@ def _read_level(
     """
     node = entry = last = -1
     passed = width = count = 0
-    for key in keys:
+    for row, key in enumerate(keys):
         context, value = key >> value_bits, key & ((1 << value_bits) - 1)
         label, fresh = context & ((1 << label_bits) - 1), key != last
         keys[np.uint64(passed)] = context >> label_bits << value_bits | value
-        passed += fresh | (label == 0) | (not continuations)
+        cases, passes_all = 1, (label == 0) | (not continuations)
+        if repeats is not None:
+            cases = repeats[row]
+            repeats[passed] = cases if passes_all else 1
+        passed += fresh | passes_all
         if label:
             opens = context != last >> value_bits
             node, width = node + opens, width * (not opens) + fresh
-            entry, count = entry + fresh, count * (not fresh) + 1
+            entry, count = entry + fresh, count * (not fresh) + cases
             at = np.uint64(node)
             contexts[at], labels[at] = context, label - _RAISE
             child_counts[at], entry_counts[at] = 0, width

@@ -12,12 +12,13 @@ from dbnkit.counting.columns import Columns
 from dbnkit.counting.counts import LARGEST_KEY, SparseCounts, joint_keys
 from dbnkit.counting.moments import Moments
 from dbnkit.counting.packed import Packed
+from dbnkit.counting.tally import Tally, tally
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.shards import Data, Shards
+from dbnkit.data.shards import Data, Shards, gap_names
 from dbnkit.data.summaries import Summary
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError
-from dbnkit.runtime.spread import Result, Spread
+from dbnkit.runtime.spread import Result, Spread, spread
 from dbnkit.structure.candidates import Candidates, Level, Parents
 
 
@@ -31,6 +32,15 @@ def packed_of(columns: Columns, level: Level) -> Packed:
 
 def moments_of(columns: Columns, level: Level) -> Moments:
     return (_ShardedMoments if isinstance(columns, ShardedColumns) else Moments)(columns, level)
+
+
+def column_parts(columns: Columns) -> Spread[Columns]:
+    return columns.parts if isinstance(columns, ShardedColumns) else spread([columns], 1)
+
+
+def family_tally(columns: Columns, child: int, parents: Parents) -> Tally:
+    """The distinct cases of the parents and lastly the child."""
+    return tally(column_parts(columns), partial(_family, child, parents))
 
 
 class ShardedColumns(Columns):
@@ -55,17 +65,16 @@ class ShardedColumns(Columns):
         return self.parts.total(partial(Columns.counts, child=child, parents=parents))
 
     def sparse_counts(self, child: int, parents: Parents) -> SparseCounts:
-        if math.prod(self.sizes[node] for node in (*parents, child)) > LARGEST_KEY:
-            return super().sparse_counts(child, parents)
-        cells = self.parts.total(partial(_occurring, child, parents), _Keyed.joined)
-        return SparseCounts.of(*cells, self.sizes[child])
+        cells = family_tally(self, child, parents)
+        keys = joint_keys(cells.columns, [self.sizes[node] for node in (*parents, child)])
+        return SparseCounts.of(keys, cells.counts, self.sizes[child])
 
     @cached_property
     def _step_count(self) -> int:
         return self.parts.total(partial(Columns.case_count, level=Level.STEP))
 
     def _gaps(self) -> set[str]:
-        return set(self.given.gaps)
+        return set(gap_names(self.given))
 
     def _lasts_a_group(self, name: str) -> bool:
         return all(self.given.parts.map(partial(_lasts_a_group, name)))
@@ -98,8 +107,8 @@ class _Keyed(NamedTuple):
         return _Keyed(cells, sums)
 
 
-def _occurring(child: int, parents: Parents, columns: Columns) -> _Keyed:
-    return _Keyed(*np.unique(joint_keys(*columns.family(child, parents)), return_counts=True))
+def _family(child: int, parents: Parents, columns: Columns) -> list[Array]:
+    return columns.family(child, parents)[0]
 
 
 class _ShardedPacked(Packed):

@@ -5,7 +5,8 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from operator import methodcaller
+from itertools import accumulate
+from operator import attrgetter, methodcaller
 from typing import NamedTuple, Self, TypeVar
 
 import attrs
@@ -14,13 +15,15 @@ import numpy as np
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.joining import joined
 from dbnkit.data.layout import Layout
-from dbnkit.data.static import observed
+from dbnkit.data.static import has_gaps
 from dbnkit.data.variable import Variable
 from dbnkit.runtime.arrays import Integers, Mask
 from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, unknown_name
 from dbnkit.runtime.progress import tell
 from dbnkit.runtime.spread import Spread, itself, spread
 from dbnkit.runtime.workers import Workers, at_home
+
+Change = Callable[[Dataset], Dataset]
 
 
 class Extent(NamedTuple):
@@ -31,7 +34,8 @@ class Extent(NamedTuple):
     groups: int | None
     bytes_by_variable: Mapping[str, int]
     gaps: frozenset[str]
-    """The variables that have an empty cell, or soft evidence."""
+    """The variables that have an empty cell."""
+    soft: frozenset[str]
 
     @classmethod
     def of(cls, data: Dataset) -> "Extent":
@@ -40,7 +44,8 @@ class Extent(NamedTuple):
             data.step_count,
             data.group_count,
             {name: column.nbytes for name, column in data.columns.items()},
-            frozenset(data.soft).union(n for n, c in data.columns.items() if not observed(c).all()),
+            frozenset(gap_names(data)),
+            frozenset(data.soft),
         )
 
 
@@ -92,11 +97,10 @@ class Shards:
         lengths, counts = zip(*sorted(self.parts.total(_length_counts).items()), strict=True)
         return np.repeat(lengths, counts)
 
-    @cached_property
-    def gaps(self) -> list[str]:
-        """The variables that are somewhere unknown."""
-        lacking = frozenset().union(*(extent.gaps for extent in self.extents))
-        return [name for name in self.variables if name in lacking]
+    @property
+    def soft(self) -> frozenset[str]:
+        """The variables that have soft evidence."""
+        return self.extents[0].soft
 
     def variable(self, name: str) -> Variable:
         if name not in self.variables:
@@ -128,12 +132,13 @@ class Shards:
         rest = self.changed([partial(_without, *choice) for choice in self._by_shard(sequences)])
         return attrs.evolve(rest, origin=self.origin and self.origin.without(sequences))
 
-    def changed(self, tasks: Sequence[Callable[[Dataset], Dataset]]) -> Self:
-        """The sequences, if any, that each shard's task takes from it."""
+    def changed(self, tasks: Sequence[Change]) -> Self:
+        """What each shard's task makes of it. Those left without a sequence are dropped."""
         parts = self.parts.keep_each(tasks)
         extents = {place: each for place, each in enumerate(parts.map(_extent_if_any)) if each}
-        left = tuple(extents.values())
-        return attrs.evolve(self, parts=parts.only(extents), extents=left, origin=None)
+        variables, layout = next(parts.only([0]).map(attrgetter("variables", "layout")))
+        left = {"parts": parts.only(extents), "extents": tuple(extents.values()), "origin": None}
+        return attrs.evolve(self, variables=variables, layout=layout, **left)
 
     def whole(self, job: str = "This") -> Dataset:
         """Everything, on this machine, for a job that cannot run on shards. The user is told."""
@@ -174,6 +179,46 @@ def parts_of(data: Data) -> Spread[Dataset]:
     return data.parts if isinstance(data, Shards) else spread([data], 1)
 
 
+def changed(data: Kind, task: Change | Sequence[Change]) -> Kind:
+    """What the task, or each part's own, makes of the data. All must give the same variables."""
+    tasks = task if isinstance(task, Sequence) else [task] * len(parts_of(data))
+    return data.changed(tasks) if isinstance(data, Shards) else tasks[0](data)
+
+
+def entry_bounds(data: Data, name: str) -> Integers:
+    """Each part's first entry in this variable's whole column, and lastly the column's length."""
+    sizes = [(data.sequence_count, data.step_count)]
+    if isinstance(data, Shards):
+        sizes = [(extent.sequences, extent.steps) for extent in data.extents]
+    static = data.variable(name).static
+    return np.cumsum([0, *(sequences if static else steps for sequences, steps in sizes)])
+
+
+def gap_names(data: Data) -> list[str]:
+    """The variables that have an empty cell."""
+    if isinstance(data, Shards):
+        lacking = frozenset().union(*(extent.gaps for extent in data.extents))
+        return [name for name in data.variables if name in lacking]
+    return [name for name, column in data.columns.items() if has_gaps(column)]
+
+
+class LedIn(NamedTuple):
+    """A part of the data, whose first `lead` steps belong to the parts before it."""
+
+    lead: int
+    data: Dataset
+
+
+def with_lead_in(data: Data, steps: int) -> Spread[LedIn]:
+    """Each part after the sequences that hold so many steps before it, unless groups part them."""
+    parts = parts_of(data)
+    if not steps or data.group_count or len(parts) == 1:
+        return parts.keep(partial(LedIn, 0))
+    ends = list(parts.map(partial(_ending, steps)))
+    leads = accumulate(ends[:-1], lambda lead, end: _ending(steps, _led_in(lead, end).data))
+    return parts.keep_each([partial(LedIn, 0), *(partial(_led_in, lead) for lead in leads)])
+
+
 def byte_count(data: Data) -> int:
     if isinstance(data, Dataset):
         return sum(column.nbytes for column in data.columns.values())
@@ -183,6 +228,12 @@ def byte_count(data: Data) -> int:
 def first_sequences(data: Data) -> list[int]:
     """The number, in the whole, of each part's first sequence."""
     return list(data.bounds[:-1].tolist()) if isinstance(data, Shards) else [0]
+
+
+def first_units(data: Data) -> list[int]:
+    """As `first_sequences`, but of groups if there are any."""
+    extents = data.extents[:-1] if isinstance(data, Shards) else ()
+    return list(accumulate((each.groups or each.sequences for each in extents), initial=0))
 
 
 def sequences_where(data: Data, test: Callable[[Dataset], Mask]) -> Integers:
@@ -209,6 +260,15 @@ def gathered(data: Data, job: str = "This") -> Dataset:
 def workers_within(data: Data, workers: Workers) -> Workers:
     """The workers for a task on one part. Shards are themselves worked on side by side."""
     return 1 if isinstance(data, Shards) else at_home(workers)
+
+
+def _ending(steps: int, data: Dataset) -> Dataset:
+    first = max(0, int(data.offsets.searchsorted(data.step_count - steps, "right")) - 1)
+    return attrs.evolve(data.take(np.arange(first, data.sequence_count)), sequence_names=None)
+
+
+def _led_in(lead: Dataset, data: Dataset) -> LedIn:
+    return LedIn(lead.step_count, joined([lead, data], data.source, renumber_rows=False))
 
 
 def _where(test: Callable[[Dataset], Mask], data: Dataset) -> Integers:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbnkit.runtime.arrays import Array, Integers, Mask
+from dbnkit.runtime.arrays import Array, Integers, Mask, least
 
 
 def per_sequence(column: Array, offsets: Integers) -> tuple[Array, int | None]:
@@ -57,3 +57,10 @@ def looks_static(column: Array, offsets: Integers) -> bool:
 def observed(column: Array) -> Mask:
     """Where a column holds a state or a number."""
     return np.asarray(column >= 0 if column.ndim == 1 else ~np.isnan(column))
+
+
+def has_gaps(column: Array) -> bool:
+    """Whether a cell holds no state or number. The least of any numbers and NaN is NaN."""
+    if not column.size:
+        return False
+    return bool(least(column) < 0 if column.ndim == 1 else np.isnan(least(column)))

@@ -1,12 +1,15 @@
 """Open vocabularies: those of a text's words and of their factors."""
 
 from collections.abc import Sequence
+from functools import partial
 from numbers import Integral
 
 import attrs
 import numpy as np
 
+from dbnkit.data.dataset import Dataset
 from dbnkit.data.labels import recoded
+from dbnkit.data.shards import Data, parts_of
 from dbnkit.data.variable import SENTENCE_END, UNKNOWN_CODE, UNKNOWN_WORD, Label, Variable
 from dbnkit.data.written import WrittenDataset
 from dbnkit.runtime.arrays import Integers
@@ -52,6 +55,15 @@ def code_counts(codes: Integers, size: int) -> Integers:
         part = codes[start : start + 2**20]
         counts += np.bincount(part[part >= 0] if part.min() < 0 else part, minlength=size)
     return counts
+
+
+def state_counts(data: Data, name: str) -> Integers:
+    """How often each of a variable's states occurs in all the data."""
+    return parts_of(data).total(partial(_own_counts, name))
+
+
+def _own_counts(name: str, data: Dataset) -> Integers:
+    return code_counts(data.columns[name], data.variable(name).size)
 
 
 def _common_codes(labels: Sequence[Label], codes: Integers, min_count: int) -> Integers:

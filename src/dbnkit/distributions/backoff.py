@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dbnkit.data.cases import Cases
+from dbnkit.data.shards import Shards
 from dbnkit.data.variable import Label, Variable
 from dbnkit.distributions.base import Discrete, Prior
 from dbnkit.distributions.smoothing.cache import CACHE_NODE, has_cache
@@ -19,14 +20,14 @@ from dbnkit.distributions.smoothing.listing import Ngrams, list_ngrams, trie_fro
 from dbnkit.distributions.smoothing.path import BackoffPath, FittedPath, as_paths
 from dbnkit.distributions.smoothing.rehearsal import Rehearsal
 from dbnkit.distributions.smoothing.running import RunningNgram
-from dbnkit.distributions.smoothing.training import Component, Training, case_column, needed_nodes
+from dbnkit.distributions.smoothing.training import Component, Examples, Training, needed_nodes
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError, listing, unknown_name
 from dbnkit.runtime.workers import Workers, parallel_map
 from dbnkit.structure.node import Node
 
 # Cases are taken in blocks whose levels and features stay in the processor's cache.
-_BLOCK = 8_192
+_BLOCK = 4_096
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -131,7 +132,7 @@ class Backoff(Discrete):
             raise DbnkitError(f"There are {len(values):,} values but {len(rows):,} rows.")
         task = partial(self._block_chances, values, contexts, rows)
         chances = np.empty(len(values))
-        blocks = list(_blocks(len(values), _BLOCK if self.gate else 2 * _BLOCK))
+        blocks = list(_blocks(len(values), _BLOCK if self.gate else 4 * _BLOCK))
         for block, found in zip(blocks, parallel_map(task, blocks, workers), strict=True):
             chances[block] = found
         with np.errstate(divide="ignore"):
@@ -159,7 +160,7 @@ class Backoff(Discrete):
     ) -> Array:
         contexts = self._contexts(parents, count, recall)
         drawn = np.empty(count, dtype=np.int32)
-        for block in _blocks(count, 8 * _BLOCK):
+        for block in _blocks(count, 16 * _BLOCK):
             drawn[block] = self._draw(contexts.only(block), rng)
         return drawn
 
@@ -187,17 +188,13 @@ class Backoff(Discrete):
         """This distribution with its paths counted on the cases, and mixed by `gate`."""
         data, child = cases.data, cases.child
         variable = data.variable(child)
-        complete = slice(None) if cases.values.min(initial=0) >= 0 else cases.values >= 0
-        values = cases.values[complete]
-        if not len(values):
+        examples = cases.parts.keep(partial(Examples.of, needed_nodes(self.paths)))
+        if not examples.total(Examples.case_count):
             raise DbnkitError(f"'{child}' has no values in {data.source} to count.")
-        columns = {
-            node: case_column(data, child, node)[cases.where][complete]
-            for node in needed_nodes(self.paths)
-        }
-        within, across = (workers, 1) if len(self.paths) == 1 else (1, workers)
+        side_by_side = len(self.paths) > 1 and not isinstance(data, Shards)
+        within, across = (1, workers) if side_by_side else (workers, 1)
         cached, gated = has_cache(data, child), gate is not None
-        training = Training(values, columns, variable.size, self.smoothing, cached, gated, within)
+        training = Training(examples, variable.size, self.smoothing, cached, gated, within)
         components = tuple(parallel_map(training.fit, self.paths, across))
         return attrs.evolve(self, states=variable.labels, components=components, gate=gate)
 

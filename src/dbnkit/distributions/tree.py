@@ -1,19 +1,21 @@
 """A distribution whose contexts share leaves: a decision tree, or a default table."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import ClassVar, Self, get_args
 
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dbnkit.counting.tally import tally
 from dbnkit.data.cases import Cases
 from dbnkit.data.variable import MISSING, START, Variable
 from dbnkit.distributions.base import Discrete, Prior
-from dbnkit.distributions.local.growth import Cells, Form, grow, leaf_code, merged_cells
+from dbnkit.distributions.local.growth import Cells, Form, grow, leaf_code
 from dbnkit.distributions.local.kernels import code_leaf, merge_cells
 from dbnkit.distributions.local.routing import LEAF, Routing, find
+from dbnkit.distributions.normal import groups
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError, unknown_name
 from dbnkit.runtime.workers import Workers
@@ -86,7 +88,7 @@ class Tree(Discrete):
 
     def sample(self, parents: Sequence[Array], count: int, rng: np.random.Generator) -> Array:
         values, draws = np.empty(count, dtype=np.int32), rng.random(count)
-        for leaf, cases in _by_leaf(self._routing.leaves(parents, count)):
+        for leaf, cases in groups(self._routing.leaves(parents, count)):
             entries = slice(*self._leaves.searchsorted([leaf, leaf + 1]))
             row = self._scales[leaf] * self.base
             row[self.listed[entries] % len(row)] = self.probabilities[entries]
@@ -123,15 +125,11 @@ class Tree(Discrete):
 
     def estimate(self, cases: Cases, prior: Prior, workers: Workers = None) -> Self:
         """Grow the tree anew, and fit its leaves."""
-        variable, known = cases.data.variable(cases.child), cases.values != MISSING
-        columns, sizes = [], []
-        for node, column in zip(self.parents, cases.parents, strict=True):
-            size, codes = cases.data.variable(node.name).size, column[known].astype(np.int32)
-            columns.append(np.where(codes < 0, size, codes))
-            sizes.append(size + bool((codes < 0).any()))
-        cells = merged_cells([*columns, cases.values[known]], [*sizes, variable.size])
-        grown = grow(cells, sizes, variable.size, self.form)
+        variable = cases.data.variable(cases.child)
         starts = [cases.data.variable(node.name).size for node in self.parents]
+        cells = Cells.of(tally(cases.parts, partial(_known_family, starts)))
+        sizes = [s + bool((row == s).any()) for row, s in zip(cells.contexts, starts, strict=True)]
+        grown = grow(cells, sizes, variable.size, self.form)
         routing = Routing.of(grown.root, one_default=grown.one_default, starts=starts)
         parents = [
             np.where(row == s, START, row) for row, s in zip(cells.contexts, starts, strict=True)
@@ -180,18 +178,19 @@ class Tree(Discrete):
         )
 
 
+def _known_family(starts: Sequence[int], cases: Cases) -> list[Array]:
+    """The parents, with one more state for the unknown, and the child, wherever that is known."""
+    known = cases.values != MISSING
+    parents = [column[known].astype(np.int32) for column in cases.parents]
+    coded = (np.where(each < 0, start, each) for each, start in zip(parents, starts, strict=True))
+    return [*coded, cases.values[known]]
+
+
 def _listed(cells: Cells, leaves: Integers, states: int) -> Integers:
     """The values that each leaf lists: all of a few, or those of many that the code lists."""
     code, keys = leaf_code(cells, states), [np.zeros(0, dtype=np.int64)]
-    for leaf, members in _by_leaf(leaves):
+    for leaf, members in groups(leaves):
         values, counts = merge_cells(cells.values[members], cells.counts[members], code.slots)
         chosen = values[code_leaf(values, counts, code)[2]] if code.sparse else np.arange(states)
         keys.append(leaf * states + np.sort(chosen).astype(np.int64))
     return np.concatenate(keys)
-
-
-def _by_leaf(leaves: Integers) -> Iterator[tuple[int, Integers]]:
-    order = np.argsort(leaves, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(leaves[order])) + 1):
-        if len(members):
-            yield int(leaves[members[0]]), members

@@ -14,7 +14,7 @@ from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Distribution
 from dbnkit.distributions.input import Input
 from dbnkit.distributions.smoothing.cache import CACHE
-from dbnkit.distributions.smoothing.split import kept_sequences
+from dbnkit.distributions.smoothing.split import without_held
 from dbnkit.distributions.sparse import Deterministic, SparseTable
 from dbnkit.language.classes import GRANULARITIES, class_counts, induce_classes
 from dbnkit.language.context import constant_in_groups
@@ -57,7 +57,7 @@ def learn_language_model(
         tell("The vocabulary is too small to divide into classes.")
     if sizes:
         # Classes that had seen the held-out words would seem better than they are.
-        classes = _induced(data.take(kept_sequences(data, WORD, seed)), sizes, seed, workers)
+        classes = _induced(without_held(data, WORD, seed), sizes, seed, workers)
         data, inputs = _with_classes(data, classes), inputs | classes
     if "cache" in derive:
         inputs[CACHE] = Input(states=data.variable(WORD).labels)

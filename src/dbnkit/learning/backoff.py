@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from dbnkit.data.cases import Cases
-from dbnkit.data.dataset import Dataset
+from dbnkit.data.shards import Data
 from dbnkit.distributions.backoff import Backoff, plain_paths
 from dbnkit.distributions.smoothing.gate import Gate
 from dbnkit.distributions.smoothing.path import BackoffPath
@@ -34,7 +34,7 @@ HIGHEST_PLAIN_ORDER = 5
 
 
 def learn_backoff(
-    data: Dataset,
+    data: Data,
     child: str,
     parents: Sequence[Node],
     seed: int = 0,

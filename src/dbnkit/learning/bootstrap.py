@@ -4,7 +4,6 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import accumulate
 from numbers import Integral
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
 from dbnkit.data.sharding import as_data
-from dbnkit.data.shards import Data
+from dbnkit.data.shards import Data, changed, first_units
 from dbnkit.learning.options import Options
 from dbnkit.learning.placing import placed_for_samples
 from dbnkit.learning.structure import search_data
@@ -53,10 +52,8 @@ def arc_confidence(data: DataSource, samples: int = 100, **options: Any) -> Mapp
 def resampled(data: Data, seed: int, sample: int) -> Data:
     """The same sample, however the data is sharded."""
     draws = partial(_draws, [seed, sample], data.group_count or data.sequence_count)
-    if isinstance(data, Dataset):
-        return _repeated(draws, 0, data)
-    firsts = accumulate((each.groups or each.sequences for each in data.extents[:-1]), initial=0)
-    return data.changed([partial(_repeated, draws, first) for first in firsts])
+    firsts = first_units(data)
+    return changed(data, [partial(_repeated, draws, first) for first in firsts])
 
 
 def _draws(seed: list[int], total: int, start: int, stop: int) -> Integers:

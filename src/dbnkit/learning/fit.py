@@ -25,7 +25,7 @@ from dbnkit.learning.schedule import Schedule, without
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Integers
 from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, counted, listing
-from dbnkit.runtime.workers import Workers, pooled
+from dbnkit.runtime.workers import Workers, at_home, pooled
 from dbnkit.structure.history import FitRecord
 from dbnkit.structure.structure import Structure
 
@@ -59,7 +59,7 @@ def fit(
     schedule = Schedule(iterations, tolerance, restarts, viterbi, beam, seed)
     start = blank_network(model) if isinstance(model, Structure) else model
     start, everything = settle(with_states(start, states or {}), data, layout, workers)
-    workers = workers_within(everything, workers)
+    workers = at_home(workers)
     free = free_places(start, [freeze] if isinstance(freeze, str) else freeze)
     blank = frozenset(p for p, leaf in leaves_of(start).items() if leaf.blank and not leaf.unbound)
     if frozen := sorted({place.name for place in blank - free}):
@@ -87,7 +87,7 @@ def fit(
             on_iteration(network)
 
     earlier = (resume and start.history.fit) or FitRecord(log_likelihood=(), converged=False)
-    with pooled(workers) as pool:
+    with pooled(workers_within(dataset, workers)) as pool:
         task = Task(dataset, free, attrs.evolve(prior, keeps_zeros=True), schedule, pool)
         lost = train(network, task, names, blank, _shifted(earlier, -settled), report)
     if len(lost) and names:

@@ -10,7 +10,7 @@ import numpy as np
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
 from dbnkit.data.sharding import as_data
-from dbnkit.data.shards import Data, Shards, gathered
+from dbnkit.data.shards import Data, Shards
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Distribution
 from dbnkit.distributions.input import Input
@@ -98,7 +98,7 @@ def _large_families(
             if isinstance(score, Auto) and source is filled:
                 counted = score.held_out(score.candidates.number(name))
             fitted[name], record = learn_backoff(
-                gathered(source, "Fitting a variable of many states"),
+                source,
                 name,
                 each.parents,
                 options.seed,

@@ -1,16 +1,25 @@
 """Fitting the families that the data holds in full, which needs no inference."""
 
 from collections.abc import Collection
-from functools import cache, partial
+from functools import partial
+from operator import or_
 
 import numpy as np
 
 from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.shards import Data, Shards, gathered
+from dbnkit.data.shards import (
+    Data,
+    LedIn,
+    Shards,
+    gap_names,
+    parts_of,
+    with_lead_in,
+    workers_within,
+)
 from dbnkit.data.variable import MISSING
 from dbnkit.distributions.base import Distribution, Prior, Tabular
-from dbnkit.distributions.gaussian import Gaussian
+from dbnkit.distributions.smoothing.cache import CACHE_NODE, WINDOW, has_cache
 from dbnkit.distributions.table import Table
 from dbnkit.learning.parameters import (
     Place,
@@ -25,32 +34,37 @@ from dbnkit.learning.parameters import (
 )
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats, Mask
-from dbnkit.runtime.workers import Workers, parallel_map
+from dbnkit.runtime.workers import Workers, at_home, parallel_map
 
 
 def observed_families(network: Network, data: Data) -> list[str]:
     """The variables that can be fitted by counting: whole families, tied to no others."""
 
-    @cache
-    def whole(name: str) -> bool:
-        if isinstance(data, Shards):
-            return name not in data.gaps
-        column = data.columns[name]
-        lacking = column.min() == MISSING if column.dtype.kind == "i" else np.isnan(column).any()
-        return name not in data.soft and not lacking
+    lacking = {*_gaps(data), *data.soft}
 
     def countable(name: str) -> bool:
         stages = [stage.distribution for stage in network[name].stages()]
         members = {name, *(node.name for each in stages for node in each.parents)}
         # Backing off deals with a missing parent.
         needed = {name} if network[name].backs_off else members
-        return members <= data.variables.keys() and all(map(whole, needed))
+        return members <= data.variables.keys() and lacking.isdisjoint(needed)
 
     names = set(filter(countable, network))
     ties = [{place.name for place in group} for group in tied_groups(leaves_of(network))]
     while loose := [tie for tie in ties if tie & names and tie - names]:
         names.difference_update(*loose)
     return [name for name in network if name in names]
+
+
+def _gaps(data: Data) -> list[str]:
+    """The variables that are somewhere missing, and not merely of a state that is unseen."""
+    names = gap_names(data)
+    return names and list(parts_of(data).total(partial(_missing, names), or_))
+
+
+def _missing(names: Collection[str], data: Dataset) -> set[str]:
+    columns = {name: data.columns[name] for name in names}
+    return {name for name, each in columns.items() if each.ndim > 1 or (each == MISSING).any()}
 
 
 def ruled_out(
@@ -95,35 +109,29 @@ def fit_observed(
     workers: Workers,
 ) -> tuple[Network, float]:
     """The network with these families fitted, and their log-likelihood."""
-    kinds = (leaf for p, leaf in leaves_of(network).items() if p in free and p.name in names)
-    if isinstance(data, Shards) and all(isinstance(leaf, Tabular | Gaussian) for leaf in kinds):
-        return _fit_on_shards(network, data, names, free, prior)
-    data = gathered(data, "Fitting a back-off distribution or a tree")
-    counted = [name for name in names if not _estimates_itself(network[name])]
-    statistics = _statistics(network, counted, workers, data)
+    # As in `Gaussian.estimate`, a second pass takes the moments about the right means.
+    twice = [n for n in names if isinstance(data, Shards) and not data.variables[n].discrete]
+    counted = [name for name in names if name in twice or not _estimates_itself(network[name])]
+    parts, statistics = parts_of(data), {}
+    for family_names in filter(None, (twice, counted)):
+        task = partial(_statistics, network, family_names, workers_within(data, workers))
+        statistics = parts.total(task, added)
+        network = maximise(network, statistics, free, prior)
     estimates = {
-        place: each.estimate(cases, prior, workers)
+        place: each.estimate(cases, prior, at_home(workers))
         for name in names
         for stage, (each, cases) in enumerate(stage_cases(network, data, name))
         if (place := Place(name, stage, 0)) in free
         and place not in statistics
-        and len(cases.values)
+        and cases.parts.total(_case_count)
     }
-    network = maximise(with_leaves(network, estimates), statistics, free, prior)
+    network = with_leaves(network, estimates)
     known = {place: each.estimated_log_likelihood for place, each in estimates.items()}
-    return network, sum(_log_likelihood(network, data, name, statistics, known) for name in names)
+    return network, _log_likelihood(network, data, names, statistics, known)
 
 
-def _fit_on_shards(
-    network: Network, data: Shards, names: Collection[str], free: frozenset[Place], prior: Prior
-) -> tuple[Network, float]:
-    """As in `Gaussian.estimate`, a second pass takes the moments about the right means."""
-    changing = [name for name in names if name in {place.name for place in free}]
-    for counted in (changing, [name for name in changing if not data.variables[name].discrete]):
-        if counted:
-            statistics = data.parts.total(partial(_statistics, network, counted, 1), added)
-            network = maximise(network, statistics, free, prior)
-    return network, data.parts.total(partial(_shard_log_likelihood, network, names))
+def _case_count(cases: Cases) -> int:
+    return len(cases.values)
 
 
 def _statistics(
@@ -131,10 +139,6 @@ def _statistics(
 ) -> Statistics:
     parts = parallel_map(partial(complete_statistics, network, data), names, workers)
     return {place: values for part in parts for place, values in part.items()}
-
-
-def _shard_log_likelihood(network: Network, names: Collection[str], data: Dataset) -> float:
-    return sum(_log_likelihood(network, data, name, {}, {}) for name in names)
 
 
 def _estimates_itself(distribution: Distribution) -> bool:
@@ -147,23 +151,37 @@ def _estimates_itself(distribution: Distribution) -> bool:
 
 def _log_likelihood(
     network: Network,
-    data: Dataset,
-    name: str,
+    data: Data,
+    names: Collection[str],
     statistics: Statistics,
     known: dict[Place, float | None],
 ) -> float:
-    total = sum(
-        known.get(Place(name, stage, 0))
-        or _stage_log_likelihood(each, cases, statistics.get(Place(name, stage, 0)))
-        for stage, (each, cases) in enumerate(stage_cases(network, data, name))
-    )
-    if name in network.final:
-        last = slice(None) if network[name].static else data.offsets[1:] - 1
-        total += float(np.log(network.final[name][data.columns[name][last]]).sum())
+    """A stage's cases are scored only if neither its counts nor its estimate tell."""
+    total = 0.0
+    for name in names:
+        for stage, (each, cases) in enumerate(stage_cases(network, data, name)):
+            counts = statistics.get(Place(name, stage, 0))
+            if isinstance(each, Tabular) and counts is not None:
+                total += float(counts[counts > 0] @ np.log(each.cells.ravel()[counts > 0]))
+            else:
+                total += known.get(Place(name, stage, 0)) or _scored(each, cases)
+        if name in network.final:
+            total += parts_of(data).total(partial(_final, name, network.final[name]))
     return total
 
 
-def _stage_log_likelihood(each: Distribution, cases: Cases, counts: Floats | None) -> float:
-    if isinstance(each, Tabular) and counts is not None:
-        return float(counts[counts > 0] @ np.log(each.cells.ravel()[counts > 0]))
-    return float(each.log_prob(cases.values, cases.parents).sum())
+def _scored(each: Distribution, cases: Cases) -> float:
+    remembers = CACHE_NODE in each.parents and has_cache(cases.data, cases.child)
+    task = partial(_log_prob, each, cases.child, cases.first, cases.stop)
+    return with_lead_in(cases.data, WINDOW * remembers).total(task)
+
+
+def _log_prob(each: Distribution, child: str, first: int, stop: int | None, part: LedIn) -> float:
+    cases = Cases(part.data, child, each.parents, first, stop)
+    skipped = part.lead if isinstance(cases.where, slice) else cases.where.searchsorted(part.lead)
+    return float(each.log_prob(cases.values, cases.parents)[skipped:].sum())
+
+
+def _final(name: str, weights: Floats, data: Dataset) -> float:
+    last = slice(None) if data.variables[name].static else data.offsets[1:] - 1
+    return float(np.log(weights[data.columns[name][last]]).sum())

@@ -9,7 +9,6 @@ import numpy as np
 
 from dbnkit.counting.columns import has_words
 from dbnkit.counting.sharded import columns_of
-from dbnkit.data.dataset import Dataset
 from dbnkit.data.shards import Data
 from dbnkit.data.variable import WORD
 from dbnkit.distributions.base import Distribution
@@ -107,7 +106,7 @@ def _default_lags(data: Data, seed: int) -> int:
     if has_words(data):
         from dbnkit.scores.backoff import useful_lags
 
-        return useful_lags(data, WORD, TEXT_LAGS, seed) if isinstance(data, Dataset) else TEXT_LAGS
+        return useful_lags(data, WORD, TEXT_LAGS, seed)
     transitions = data.step_count - data.sequence_count
     if not transitions or all(variable.static for variable in data.variables.values()):
         return 0

@@ -9,6 +9,7 @@ import numpy as np
 
 from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.shards import Data
 from dbnkit.distributions.base import Distribution, Prior, chained
 from dbnkit.distributions.switching import by_leaf
 from dbnkit.network.network import Network
@@ -95,7 +96,7 @@ def _same_parameters(one: Distribution, other: Distribution) -> bool:
     )
 
 
-def stage_cases(network: Network, data: Dataset, name: str) -> list[tuple[Distribution, Cases]]:
+def stage_cases(network: Network, data: Data, name: str) -> list[tuple[Distribution, Cases]]:
     """Each stage of a variable's distribution, with the cases that it governs."""
     stages = network[name].stages()
     return [(each, Cases(data, name, each.parents, first, stop)) for each, first, stop in stages]

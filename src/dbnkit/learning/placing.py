@@ -3,8 +3,7 @@
 import attrs
 
 from dbnkit.data.sharding import dealt_out
-from dbnkit.data.shards import Data, Shards, byte_count, gathered
-from dbnkit.learning.gibbs import find_gaps
+from dbnkit.data.shards import Data, Shards, byte_count, gap_names, gathered
 from dbnkit.learning.options import Options
 from dbnkit.runtime.progress import tell
 from dbnkit.runtime.workers import Workers, at_home, is_cluster, kept_home
@@ -56,6 +55,6 @@ def _local_job(data: Data, options: Options) -> str | None:
         return "Choosing or scoring the arcs of a language model"
     if options.hidden or options.hidden_static:
         return "A search with hidden variables"
-    if data.gaps if isinstance(data, Shards) else find_gaps(data):
+    if gap_names(data):
         return "Choosing or scoring arcs from data with empty cells"
     return None

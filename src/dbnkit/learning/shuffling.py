@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.shards import Data, Shards, parts_of
+from dbnkit.data.shards import Data, changed, parts_of
 from dbnkit.data.variable import Variable
 from dbnkit.learning.options import Options
 from dbnkit.runtime.arrays import Array, Floats, Integers
@@ -96,10 +96,7 @@ def _with_shuffles(
         partial(_with_columns, copies, piece.take(units, axis=1))
         for piece, (_, units) in zip(pieces, parts, strict=True)
     ]
-    if not isinstance(data, Shards):
-        return tasks[0](data)
-    variables = {**data.variables, **{copy.name: copy for copy in copies}}
-    return attrs.evolve(data.changed(tasks), variables=variables)
+    return changed(data, tasks)
 
 
 def _units(name: str, level: Level, data: Dataset) -> tuple[Array, Integers]:

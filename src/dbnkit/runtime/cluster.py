@@ -8,11 +8,11 @@ worker, however many values it holds.
 import asyncio
 import logging
 import time
+import weakref
 from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, contextmanager
-from functools import reduce
 from importlib import metadata
 from operator import add
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from dbnkit import __version__
 from dbnkit.runtime import remote
 from dbnkit.runtime.errors import DbnkitError, counted
 from dbnkit.runtime.progress import tell
-from dbnkit.runtime.spread import Result, Spread, Value, itself
+from dbnkit.runtime.spread import Result, Spread, Value, added_up, itself
 
 try:
     import cloudpickle
@@ -142,69 +142,89 @@ class Homes:
 
 
 class OnCluster(Spread[Value]):
-    """Each value is what its recipe makes of the `earlier` one of its number, when first needed.
+    """The workers keep these values for as long as this object lives."""
 
-    Without earlier values, the recipes are the values themselves.
-    """
-
-    def __init__(
-        self, homes: Homes, recipes: Mapping[int, Any], earlier: "OnCluster[Any] | None" = None
-    ) -> None:
-        self._homes, self._recipes, self._earlier = homes, recipes, earlier
-        self.workers = homes.client
-        self._bundles: list[_Bundle] = []
+    def __init__(self, lineage: "_Lineage") -> None:
+        self._lineage, self.workers = lineage, lineage.homes.client
+        weakref.finalize(self, lineage.release)
 
     @classmethod
     def of(cls, values: Sequence[Value], client: Any) -> "OnCluster[Value]":
         with _talking():
-            return cls(Homes(client, len(values)), dict(enumerate(values)))
+            return cls(_Lineage(Homes(client, len(values)), dict(enumerate(values)), None))
 
     def __len__(self) -> int:
-        return len(self._recipes)
+        return len(self._lineage.recipes)
 
     def only(self, positions: Iterable[int]) -> Spread[Value]:
-        numbers = list(self._recipes)
-        return OnCluster(self._homes, {numbers[each]: itself for each in positions}, self)
+        numbers = list(self._lineage.recipes)
+        return self._made({numbers[each]: itself for each in positions})
 
     def keep_each(self, tasks: Sequence[Callable[[Value], Result]]) -> Spread[Result]:
-        return OnCluster(self._homes, dict(zip(self._recipes, tasks, strict=True)), self)
+        return self._made(dict(zip(self._lineage.recipes, tasks, strict=True)))
 
     def map(self, task: Callable[[Value], Result]) -> Iterator[Result]:
         results = ChainMap(*self._ask(task, None))
-        return (results[number] for number in self._recipes)
+        return (results[number] for number in self._lineage.recipes)
 
     def total(
         self, task: Callable[[Value], Result], plus: Callable[[Result, Result], Result] = add
     ) -> Result:
         sums: list[Result] = self._ask(task, plus)
-        return reduce(plus, sums)
+        return added_up(sums, plus)
+
+    def _made(self, recipes: Mapping[int, Any]) -> "OnCluster[Any]":
+        return OnCluster(_Lineage(self._lineage.homes, recipes, self))
 
     def _ask(self, task: Callable[[Value], Any], plus: remote.Plus | None) -> list[Any]:
         """An answer from each worker. What a lost one owed is asked of those that take over."""
-        homes, asked = self._homes, list[_Bundle]()
+        lineage, homes, asked = self._lineage, self._lineage.homes, list[_Bundle]()
         with _talking():
             while True:
                 asked = [bundle for bundle in asked if bundle.home in homes.threads]
-                for home, numbers in homes.by_home(_lacking(self._recipes, asked)).items():
-                    asked.append(self._submit(home, dict.fromkeys(numbers, task), plus))
+                for home, numbers in homes.by_home(_lacking(lineage.recipes, asked)).items():
+                    asked.append(lineage.submit(home, dict.fromkeys(numbers, task), plus))
                 if (answers := _answers(homes, asked)) is not None:
                     return remote.opened(answers)
 
-    def _submit(self, home: str, tasks: Mapping[int, Any], plus: remote.Plus | None) -> _Bundle:
+
+class _Lineage:
+    """Each value is what its recipe makes of the earlier one of its number, when first needed.
+
+    Without earlier values, the recipes are the values themselves. Recipes outlive the values, so
+    that what is made from those can be made again.
+    """
+
+    def __init__(
+        self, homes: Homes, recipes: Mapping[int, Any], earlier: OnCluster[Any] | None
+    ) -> None:
+        self.homes, self.recipes = homes, recipes
+        self._earlier = None if earlier is None else earlier._lineage
+        self._needed = earlier  # Keeps the earlier values until these have been made.
+        self._bundles: list[_Bundle] | None = []
+
+    def release(self) -> None:
+        self._bundles = self._needed = None
+
+    def submit(self, home: str, tasks: Mapping[int, Any], plus: remote.Plus | None) -> _Bundle:
         """Set a worker going on some of these values, with a task for each."""
-        job = remote.Job(tasks, plus, self._homes.threads[home])
-        return self._homes.submit(home, list(tasks), remote.work, job, *self._held(home, tasks))
+        job = remote.Job(tasks, plus, self.homes.threads[home])
+        return self.homes.submit(home, list(tasks), remote.work, job, *self._held(home, tasks))
 
     def _held(self, home: str, numbers: Iterable[int]) -> list[Any]:
         """Futures that have these values on this worker."""
-        self._bundles = [each for each in self._bundles if each.home in self._homes.threads]
-        if recipes := {n: self._recipes[n] for n in _lacking(numbers, self._bundles)}:
-            self._bundles.append(
-                self._homes.submit(home, list(recipes), remote.receive, recipes)
+        bundles = [each for each in self._bundles or () if each.home in self.homes.threads]
+        if recipes := {number: self.recipes[number] for number in _lacking(numbers, bundles)}:
+            bundles.append(
+                self.homes.submit(home, list(recipes), remote.receive, recipes)
                 if self._earlier is None
-                else self._earlier._submit(home, recipes, None)
+                else self._earlier.submit(home, recipes, None)
             )
-        return [bundle.future for bundle in self._bundles if bundle.home == home]
+            if not _lacking(self.recipes, bundles):
+                self._needed = None
+        if self._bundles is not None:
+            self._bundles = bundles
+        return [bundle.future for bundle in bundles if bundle.home == home]
 
 
 def _lacking(numbers: Iterable[int], bundles: Iterable[_Bundle]) -> list[int]:

@@ -6,11 +6,12 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, reduce
+from functools import cache
 from typing import Any, NamedTuple
 
 from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, counted
 from dbnkit.runtime.progress import logger, tell
+from dbnkit.runtime.spread import added_up
 from dbnkit.runtime.workers import parallel_map
 
 MOST_NOTICES = 10
@@ -69,9 +70,10 @@ def work(message: bytes, *sources: Kept) -> Kept:
 
     try:
         results = parallel_map(run, job.tasks, min(job.threads, len(job.tasks)))
-        kept.result = (
-            reduce(job.plus, results) if job.plus else dict(zip(job.tasks, results, strict=True))
-        )
+        if job.plus:
+            kept.result = added_up(results, job.plus)
+        else:
+            kept.result = dict(zip(job.tasks, results, strict=True))
     except (DbnkitError, OSError) as error:
         kept.result = DbnkitError(str(error))
     return kept

@@ -31,7 +31,7 @@ class Spread(ABC, Generic[Value]):
         self, task: Callable[[Value], Result], plus: Callable[[Result, Result], Result] = add
     ) -> Result:
         """The sum of the task's results, in any order. A worker sends only the sum of its own."""
-        return reduce(plus, self.map(task))
+        return added_up(self.map(task), plus)
 
     @abstractmethod
     def keep_each(self, tasks: Sequence[Callable[[Value], Result]]) -> "Spread[Result]":
@@ -49,6 +49,17 @@ class Spread(ABC, Generic[Value]):
 def itself(value: Value) -> Value:
     """The task that fetches a value."""
     return value
+
+
+def added_up(results: Iterable[Result], plus: Callable[[Result, Result], Result]) -> Result:
+    """The sum, taken in pairs of like size, as sparse counts grow with every addition."""
+    sums: list[tuple[Result, int]] = []
+    for result in results:
+        terms = 1
+        while sums and sums[-1][1] == terms:
+            result, terms = plus(sums.pop()[0], result), 2 * terms
+        sums.append((result, terms))
+    return reduce(plus, (result for result, _ in sums))
 
 
 def spread(values: Iterable[Value], workers: Workers) -> Spread[Value]:

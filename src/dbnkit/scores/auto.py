@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dbnkit.counting.columns import Columns
-from dbnkit.data.shards import gathered
+from dbnkit.data.shards import entry_bounds
 from dbnkit.runtime.arrays import Floats, Mask
 from dbnkit.scores.base import FamilyScore
 from dbnkit.scores.bic import Bic
@@ -41,7 +41,7 @@ class Auto(Bic):
             return super().compute(child, parents) - self._repetition_penalty(child, parents)
         held_out, family = self.held_out(child), self.candidates.family
         gain = held_out(family(child, parents)) - held_out(family(child, small))
-        entries = len(self.columns.data.columns[self.candidates.names[child]])
+        entries = int(entry_bounds(self.columns.given, self.candidates.names[child])[-1])
         counted = self.columns.case_count(self.columns.level(child, parents))
         return self(child, small) + gain * counted / entries
 
@@ -73,8 +73,7 @@ class Auto(Bic):
         from dbnkit.scores.backoff import BackoffScore
 
         if child not in self._held_out:
-            name = self.candidates.names[child]
-            data = gathered(self.columns.given, "Scoring a variable of many states")
+            data, name = self.columns.given, self.candidates.names[child]
             self._held_out[child] = BackoffScore(data, name, self.seed, self.columns.workers)
         return self._held_out[child]
 

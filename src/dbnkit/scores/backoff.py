@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbnkit.data.dataset import Dataset
+from dbnkit.counting.tally import Tally
+from dbnkit.data.shards import Data
 from dbnkit.data.variable import WORD
+from dbnkit.data.vocabulary import state_counts
 from dbnkit.distributions.smoothing.cache import CACHE_NODE
-from dbnkit.distributions.smoothing.path import BackoffPath, usual_labels
+from dbnkit.distributions.smoothing.path import BackoffPath
 from dbnkit.distributions.smoothing.proposals import Roles, core_paths, own_past
 from dbnkit.distributions.smoothing.rehearsal import Rehearsal
+from dbnkit.distributions.smoothing.training import usual_labels
 from dbnkit.distributions.smoothing.weights import (
     fixed_weights,
     mean_log,
@@ -56,10 +59,10 @@ class BackoffScore:
     helps only by offering the others another way of smoothing gains nothing.
     """
 
-    def __init__(self, data: Dataset, child: str, seed: int = 0, workers: Workers = 1) -> None:
+    def __init__(self, data: Data, child: str, seed: int = 0, workers: Workers = 1) -> None:
         self.rehearsal = Rehearsal(data, child, seed)
         self.workers = workers
-        self._case_count = int(np.count_nonzero(data.columns[child] >= 0))
+        self._case_count = int(state_counts(data, child).sum())
         has_past = not data.variable(child).static and data.step_count > data.sequence_count
         self._past = frozenset([Node(child, 1)] if has_past else [])
         self._blocks = _enough_blocks(self.rehearsal.blocks)
@@ -167,13 +170,13 @@ class BackoffScore:
                 self.rehearsal.column(Node(name)).kept[0]
                 for name in (self.rehearsal.child, node.name)
             )
-            usual = usual_labels(values, column, self.rehearsal.size)
+            usual = usual_labels(Tally.of([column, values]), self.rehearsal.size)
             agreement = np.mean(usual[values] == column)
             self._is_class[node.name] = bool(np.ptp(usual) and agreement >= _CLASS_AGREEMENT)
         return bool(node.lag) and self._is_class[node.name]
 
 
-def useful_lags(data: Dataset, child: str, least: int, seed: int) -> int:
+def useful_lags(data: Data, child: str, least: int, seed: int) -> int:
     """How far back a plain n-gram still gains on held-out cases, as it does with characters."""
     rehearsal = Rehearsal(data.select([child]), child, seed)
     if rehearsal.too_small:

@@ -10,7 +10,7 @@ from dbnkit.counting.columns import Columns
 from dbnkit.counting.counts import sparse_counts
 from dbnkit.counting.evidence import N_LOG_N
 from dbnkit.counting.packed import MAX_PACKED_STATES, Packed
-from dbnkit.counting.sharded import packed_of
+from dbnkit.counting.sharded import family_tally, packed_of
 from dbnkit.runtime.arrays import Floats, Integers
 from dbnkit.runtime.kernels import inline_kernel, kernel
 from dbnkit.scores.counted import CountScore
@@ -74,7 +74,8 @@ class IndependenceTests:
         """One test, from only the cells that occur."""
         extended = tuple(sorted((*given, other)))
         gain = self._tables(variable, extended) - self._tables(variable, given)
-        columns, sizes = self.columns.family(variable, (*given, other))
+        columns = family_tally(self.columns, variable, (*given, other)).columns
+        sizes = [self.columns.sizes[node] for node in (*given, other, variable)]
         spare = []
         for member in (-2, -1):
             cells = sparse_counts([*columns[:-2], columns[member]], [*sizes[:-2], sizes[member]])

@@ -3,7 +3,8 @@
 import math
 
 from dbnkit.counting.columns import Columns
-from dbnkit.distributions.local.growth import Form, grow, merged_cells
+from dbnkit.counting.sharded import family_tally
+from dbnkit.distributions.local.growth import Cells, Form, grow
 from dbnkit.distributions.tree import Tree
 from dbnkit.scores.base import FamilyScore
 from dbnkit.structure.candidates import Parents
@@ -22,8 +23,8 @@ class MdlLocal(FamilyScore):
         self.form = Tree(form=form).form
 
     def compute(self, child: int, parents: Parents) -> float:
-        columns, sizes = self.columns.family(child, parents)
-        grown = grow(merged_cells(columns, sizes), sizes[:-1], sizes[-1], self.form)
+        cells, sizes = Cells.of(family_tally(self.columns, child, parents)), self.columns.sizes
+        grown = grow(cells, [sizes[parent] for parent in parents], sizes[child], self.form)
         return -grown.length - len(parents) * math.log(len(self.candidates.nodes))
 
     def distribution(self, child: int, parents: Parents) -> Tree:

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from numbers import Real
 
 import numpy as np
 
 from dbnkit.counting.columns import Columns
-from dbnkit.counting.counts import joint_keys
+from dbnkit.counting.sharded import column_parts
+from dbnkit.counting.tally import Tally, tally
+from dbnkit.data.shards import first_units
 from dbnkit.data.variable import WORD
 from dbnkit.runtime.arrays import Array, Mask
 from dbnkit.runtime.errors import DbnkitError, listing
@@ -29,38 +32,64 @@ class Perplexity(FamilyScore):
         super().__init__(columns)
         if not (0 < test_ratio < math.inf and 0 < ess < math.inf):
             raise DbnkitError(f"test_ratio and ess must be above zero, not {test_ratio} and {ess}.")
-        self.ess, self.share, self.seed = ess, test_ratio / (1 + test_ratio), seed
-        self._held_out: dict[Level, Mask] = {}
+        data, self.ess = columns.given, ess
+        grouped = (data.group_count or 0) > 1
+        count = (grouped and data.group_count) or data.sequence_count
+        split = partial(SplitColumns, test_ratio / (1 + test_ratio), seed, grouped, count)
+        tasks = [partial(split, first) for first in first_units(data)]
+        self.parts = column_parts(columns).keep_each(tasks)
 
     def compute(self, child: int, parents: Parents) -> float:
-        columns, sizes = self.columns.family(child, parents)
+        cases = tally(self.parts, partial(SplitColumns.family, child=child, parents=parents))
+        *family, held_out = cases.columns
+        margin = Tally.of([*family[:-1], held_out], cases.counts)
+        cells = math.prod((self.columns.sizes[parent] for parent in parents), start=1.0)
+        joint = _log_counts(cases, self.ess / cells / self.columns.sizes[child])
+        return joint - _log_counts(margin, self.ess / cells)
+
+
+class SplitColumns:
+    """A part of the data, which begins with the unit `first` of `count` groups or sequences."""
+
+    def __init__(
+        self, share: float, seed: int, grouped: bool, count: int, first: int, columns: Columns
+    ) -> None:
+        self.share, self.seed, self.columns = share, seed, columns
+        self.grouped, self.count, self.first = grouped, count, first
+        self._held_out: dict[Level, Mask] = {}
+
+    def family(self, child: int, parents: Parents) -> list[Array]:
+        """The parents, the child, and whether each case is held out."""
         held_out = self.held_out(self.columns.level(child, parents))
-        joint = self._log_counts(columns, sizes, held_out)
-        return joint - self._log_counts(columns[:-1], sizes[:-1], held_out)
+        return [*self.columns.family(child, parents)[0], held_out.view(np.int8)]
 
     def held_out(self, level: Level) -> Mask:
         """Runs of whole groups or sequences; of steps only if there is a single sequence."""
         if level not in self._held_out:
-            data, units = self.columns.data, self.columns.sequences(level)
-            count = data.sequence_count
-            if data.groups is not None and data.groups[-1] > 0:
-                units, count = data.groups[units], int(data.groups[-1]) + 1
+            units, count = self.columns.sequences(level), self.count
+            if self.grouped and (groups := self.columns.data.groups) is not None:
+                units = groups[units]
             elif count == 1:
                 units, count = np.arange(len(units)), max(len(units), 1)
             blocks = min(count, _BLOCKS)
             wanted = min(max(1, round(blocks * self.share)), blocks - 1)
             chosen = np.random.default_rng(self.seed).permutation(blocks) < wanted
-            self._held_out[level] = chosen[units * blocks // count]
+            self._held_out[level] = chosen[(units + self.first) * blocks // count]
         return self._held_out[level]
 
-    def _log_counts(self, columns: list[Array], sizes: list[int], held_out: Mask) -> float:
-        """The sum over held-out cases of the log of their cell's smoothed count in the rest."""
-        keys = joint_keys([*columns, held_out], [*sizes, 2])
-        cells = math.prod(sizes, start=1.0)
-        if cells > len(keys):
-            keys = 2 * np.unique(keys // 2, return_inverse=True)[1] + held_out
-        counts = np.bincount(keys, minlength=(keys.max(initial=0) | 1) + 1).reshape(-1, 2)
-        return float(counts[:, 1] @ np.log(counts[:, 0] + self.ess / cells))
+
+def _log_counts(cases: Tally, imaginary: float) -> float:
+    """The sum over held-out cases of the log of their cell's smoothed count in the rest.
+
+    The last column says which are held out, so a cell's other cases come just before those.
+    """
+    *cell, held_out = cases.columns
+    follows = np.ones(len(held_out), dtype=np.bool_)
+    follows[:1] = False
+    for column in cell:
+        follows[1:] &= column[1:] == column[:-1]
+    rest = np.roll(cases.counts, 1) * follows
+    return float((cases.counts * held_out) @ np.log(rest + imaginary))
 
 
 class ModifiedPerplexity(Perplexity):

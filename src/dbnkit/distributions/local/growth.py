@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dbnkit.counting.counts import joint_keys, sparse_counts
+from dbnkit.counting.counts import joint_keys
+from dbnkit.counting.tally import Tally
 from dbnkit.distributions.local.kernels import (
     Code,
     best_prefix,
@@ -18,7 +19,7 @@ from dbnkit.distributions.local.kernels import (
     code_leaf,
     merge_cells,
 )
-from dbnkit.runtime.arrays import Array, Floats, Integers
+from dbnkit.runtime.arrays import Floats, Integers
 
 Form = Literal["best", "tree", "default-table"]
 
@@ -32,6 +33,12 @@ class Cells(NamedTuple):
     contexts: Integers
     values: Integers
     counts: Floats
+
+    @classmethod
+    def of(cls, family: Tally) -> "Cells":
+        """The child's column is the last."""
+        codes = np.array(family.columns, dtype=np.int32)
+        return cls(codes[:-1], codes[-1], family.counts.astype(np.float64))
 
     def take(self, cells: Integers) -> "Cells":
         return Cells(self.contexts[:, cells], self.values[cells], self.counts[cells])
@@ -69,18 +76,6 @@ class Division(NamedTuple):
         shared = np.ones(len(self.starts) - 1, dtype=bool)
         shared[self.kept] = False
         return np.asarray(self.order[np.repeat(shared, np.diff(self.starts))])
-
-
-def merged_cells(columns: Sequence[Array], sizes: Sequence[int]) -> Cells:
-    """The distinct cases of these columns, the child's being last."""
-    keys = joint_keys(columns, sizes)
-    if math.prod(sizes) > 2**60:
-        _, first, counts = np.unique(keys, return_index=True, return_counts=True)
-        codes = np.array([column[first] for column in columns], dtype=np.int32)
-    else:
-        counts, distinct, _ = sparse_counts([keys], [math.prod(sizes)])
-        codes = np.array(np.unravel_index(distinct, sizes), dtype=np.int32)
-    return Cells(codes[:-1], codes[-1], counts.astype(np.float64))
 
 
 def leaf_code(cells: Cells, states: int) -> Code:

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.shards import Data
 from dbnkit.data.variable import START, WORD, Variable
 from dbnkit.distributions.smoothing.component import Contexts
 from dbnkit.distributions.smoothing.trie import as_codes
@@ -37,7 +38,7 @@ def cache_column(data: Dataset, child: str = WORD) -> Array:
     return column
 
 
-def has_cache(data: Dataset, child: str) -> bool:
+def has_cache(data: Data, child: str) -> bool:
     """Whether the data holds the child's cache, and not merely a user's column of that name."""
     return data.variables.get(CACHE) == Variable(CACHE, data.variable(child).states)
 

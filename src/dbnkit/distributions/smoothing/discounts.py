@@ -35,6 +35,7 @@ def smooth(
     size: int,
     smoothing: Smoothing,
     *,
+    repeats: Integers | None = None,
     gated: bool = False,
     workers: Workers = 1,
 ) -> Smoothed:
@@ -45,11 +46,12 @@ def smooth(
     """
     kneser_ney = smoothing == "kneser-ney"
     levels, children, labels, entries, listed, amounts = count_contexts(
-        values, parents, size, continuations=kneser_ney, workers=workers
+        values, parents, size, continuations=kneser_ney, repeats=repeats, workers=workers
     )
     weights, totals = np.empty(len(labels)), np.empty(len(labels) * gated, dtype=np.float32)
     below, fell_back, log_likelihood = np.full(size, 1 / size), False, 0.0
-    steadiness = max(0, 1 - len(values) / _MOST_STEADIED_CASES) if gated else 0
+    cases = len(values) if repeats is None else int(repeats.sum())
+    steadiness = max(0, 1 - cases / _MOST_STEADIED_CASES) if gated else 0
     for depth, (first, stop) in enumerate(pairwise(levels)):
         taken = np.zeros(4)
         if kneser_ney:

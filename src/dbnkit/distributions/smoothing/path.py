@@ -1,24 +1,18 @@
 """A back-off path: parents that are dropped one by one, and the counts along it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
-from dbnkit.counting.ngrams import Parent
-from dbnkit.data.variable import START
 from dbnkit.distributions.smoothing.component import Contexts
-from dbnkit.distributions.smoothing.discounts import Smoothed
 from dbnkit.distributions.smoothing.trie import Trie, are_amounts, as_codes, as_numbers
-from dbnkit.distributions.smoothing.trie_kernels import ABSENT
-from dbnkit.runtime.arrays import Array, Floats, Integers
+from dbnkit.distributions.smoothing.trie_kernels import fill_features
+from dbnkit.runtime.arrays import Floats, Integers
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.structure.node import Node, as_nodes
-
-# Within its class, a value that training never met counts as this much of a case.
-_UNMET_COUNT = 0.5
 
 
 @attrs.frozen
@@ -124,9 +118,9 @@ class PathLookup(NamedTuple):
 
     def features(self) -> Floats:
         nodes, trie = self.nodes[1:], self.path.trie
-        seen = nodes != ABSENT
-        evidence = np.log1p(2 * trie.counts[nodes], dtype=np.float64) * seen
-        return np.concatenate([evidence, np.where(seen, trie.weights[nodes], 1.0)])
+        features = np.empty((2 * len(nodes), nodes.shape[1]))
+        fill_features(trie.counts, trie.weights, nodes.ravel(), features.reshape(2, nodes.size))
+        return features
 
     def chances(self, values: Integers, rows: Integers | None = None) -> Floats:
         if not len(self.path.classes):
@@ -141,51 +135,3 @@ class PathLookup(NamedTuple):
     def draw(self, level: int, rows: Integers, rng: np.random.Generator) -> Integers:
         drawn = self.path.trie.draw(self.nodes[: level + 1].take(rows, axis=1), rng)
         return self.path.draw_members(drawn, rng) if len(self.path.classes) else drawn
-
-
-def fit_path(
-    path: BackoffPath,
-    child: Array,
-    columns: Mapping[Node, Array],
-    size: int,
-    smooth: Callable[[Array, Sequence[Parent], int], Smoothed],
-) -> FittedPath:
-    """Count a path. `columns` holds its parents, and the variable that it goes through."""
-    parents = list(
-        map(Parent, map(columns.__getitem__, path.parents), _last_if_start(path.parents))
-    )
-    if path.through is None:
-        trie, fell_back, log_likelihood = smooth(child, parents, size)
-        return FittedPath(path.parents, trie, fell_back=fell_back, log_likelihood=log_likelihood)
-    labels = usual_labels(child, columns[Node(path.through)], size)
-    classes = np.unique(labels, return_inverse=True)[1].astype(np.int32)
-    counts = np.maximum(np.bincount(child, minlength=size), _UNMET_COUNT)
-    totals = np.bincount(classes, counts)
-    trie, fell_back, _ = smooth(classes[child], parents, len(totals))
-    return FittedPath(path.parents, trie, classes, counts / totals[classes], fell_back)
-
-
-def usual_labels(child: Array, column: Array, size: int) -> Integers:
-    """For each of the child's values, the commonest value of `column` beside it.
-
-    Values that never occur get that of the rarest one that does.
-    """
-    keys = child.astype(np.int64) << 32 | (column.astype(np.int64) - START)
-    pairs, counts = np.unique(keys, return_counts=True)
-    values, labels = pairs >> 32, (pairs & 0xFFFFFFFF) + START
-    order = np.lexsort((counts, values))
-    commonest = order[np.diff(values[order], append=size) != 0]
-    usual = np.full(size, labels[commonest[counts[commonest].argmin()]])
-    usual[values[commonest]] = labels[commonest]
-    return usual
-
-
-def _last_if_start(nodes: Sequence[Node]) -> list[bool]:
-    """The parents that end a context if they lie before the sequence's start, as the rest then do.
-
-    Those say nothing more, and Kneser-Ney would count them as a single continuation.
-    """
-    return [
-        node.lag > 0 and all(later.lag >= node.lag for later in nodes[position:])
-        for position, node in enumerate(nodes)
-    ]

@@ -7,18 +7,28 @@ from typing import NamedTuple
 import numpy as np
 
 from dbnkit.counting.counts import joint_keys
-from dbnkit.data.dataset import Dataset
+from dbnkit.data.shards import Data, gap_names
 from dbnkit.data.variable import START, UNSEEN
-from dbnkit.distributions.smoothing.cache import CACHE, CACHE_NODE, Cache, has_cache
+from dbnkit.data.vocabulary import is_open
+from dbnkit.distributions.base import spans
+from dbnkit.distributions.smoothing.cache import CACHE_NODE, WINDOW, Cache, has_cache
 from dbnkit.distributions.smoothing.component import Contexts, Recall
 from dbnkit.distributions.smoothing.discounts import Smoothing
 from dbnkit.distributions.smoothing.gate import Gate, train_gate
 from dbnkit.distributions.smoothing.path import BackoffPath
 from dbnkit.distributions.smoothing.proposals import own_past
-from dbnkit.distributions.smoothing.split import INDUCED_CLASSES, Split, split_cases, vocabularies
-from dbnkit.distributions.smoothing.training import Component, Training, case_column, needed_nodes
+from dbnkit.distributions.smoothing.split import (
+    INDUCED_CLASSES,
+    Sample,
+    Split,
+    blocks_are_groups,
+    split_cases,
+    vocabularies,
+)
+from dbnkit.distributions.smoothing.training import Component, Examples, Training, needed_nodes
 from dbnkit.distributions.smoothing.weights import fixed_weights, sample_of, thinned
 from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.runtime.spread import spread
 from dbnkit.runtime.workers import Workers, parallel_map
 from dbnkit.structure.node import Node
 
@@ -71,10 +81,13 @@ class _Questions(NamedTuple):
 
 
 class Rehearsal:
-    """Remembers each path's predictions for the held-out cases, so that mixtures are quick."""
+    """Remembers each path's predictions for the held-out cases, so that mixtures are quick.
+
+    Its cases are a sample of bounded size, whose columns are fetched as they are needed.
+    """
 
     def __init__(
-        self, data: Dataset, child: str, seed: int, smoothing: Smoothing = "kneser-ney"
+        self, data: Data, child: str, seed: int, smoothing: Smoothing = "kneser-ney"
     ) -> None:
         self.data, self.child, self.seed, self.smoothing = data, child, seed, smoothing
         self.size, self.has_cache = data.variable(child).size, has_cache(data, child)
@@ -86,8 +99,8 @@ class Rehearsal:
         run = np.clip(len(held) // (10 * _CHECKED_RUN), 1, _LONGEST_RUN)
         self.checking = np.arange(len(held)) // run % _CHECKED_RUN == 0
         self.sample = np.arange(len(held))[sample_of(len(held))]
-        self._splits = splits
         self._asked = _with_repeats(held)
+        self._cases = Sample(data, child, [*(s.kept for s in splits), *(s.held for s in splits)])
         split_of = _with_repeats(np.repeat(np.arange(len(splits)), counts))
         self._rows = [np.flatnonzero(split_of == split) for split in range(len(splits))]
         self._columns: dict[Node, Column] = {}
@@ -132,24 +145,29 @@ class Rehearsal:
         folds = []
         for split, values in enumerate(self.column(Node(self.child)).kept):
             kept = {node: self.column(node).kept[split] for node in needed_nodes(paths)}
-            training = Training(values, kept, self.size, self.smoothing, self.has_cache, gated)
+            examples = spread([Examples(values, kept)], 1)
+            training = Training(examples, self.size, self.smoothing, self.has_cache, gated)
             folds.append(_Fold(training, self._rows[split], self._recalls[split]))
         return folds
 
     def column(self, node: Node) -> Column:
         if node not in self._columns:
-            column = case_column(self.data, self.child, node)
-            asked = column[self._asked]
+            kept, held = self._fetched(node)
+            asked = _with_repeats(np.concatenate(held))
             if self.data.variable(node.name).static and node.name != self.child:
                 rng = np.random.default_rng([self.seed, *node.name.encode()])
                 again = asked[self.held_count :]
                 again[rng.random(len(again)) < 0.5] = UNSEEN
-            kept = []
-            for index, (split, rows) in enumerate(zip(self._splits, self._rows, strict=True)):
-                kept.append(self._as_known(node.name, index, column[split.kept]))
+            for index, rows in enumerate(self._rows):
+                kept[index] = self._as_known(node.name, index, kept[index])
                 asked[rows] = self._as_known(node.name, index, asked[rows])
             self._columns[node] = Column(kept, asked)
         return self._columns[node]
+
+    def _fetched(self, node: Node) -> tuple[list[Array], list[Array]]:
+        """The node's values in each split's kept cases, and in each one's held cases."""
+        columns = self._cases.columns(node)
+        return columns[: len(self._rows)], columns[len(self._rows) :]
 
     def _as_known(self, name: str, split: int, codes: Array) -> Array:
         """The codes, with `<unk>` for each word that is in the vocabulary only by its held cases.
@@ -157,17 +175,27 @@ class Rehearsal:
         New text never has such words. Left in, they would call for too much smoothing.
         """
         if name not in self._vocabularies:
-            self._vocabularies[name] = vocabularies(self.data, name, self.child, self._splits)
+            variables = self.data.variable(name), self.data.variable(self.child)
+            self._vocabularies[name] = []
+            if is_open(variables[0]) and not any(each.static for each in variables):
+                held = self._fetched(Node(name))[1]
+                self._vocabularies[name] = vocabularies(self.data, name, held)
         tables = self._vocabularies[name]
         return tables[split].astype(codes.dtype)[codes] if tables else codes
 
     @cached_property
     def _recalls(self) -> Sequence[Recall | None]:
+        """The held words, and those that the cache still remembers as a held stretch begins."""
         if not self.has_cache:
-            return [None] * len(self._splits)
+            return [None] * len(self._rows)
+        held = np.sort(self._asked[: self.held_count])
+        reach = 0 if blocks_are_groups(self.data) else WINDOW
+        heard = spans(np.maximum(held - reach, np.append(0, held[:-1] + 1)), held + 1)[1]
+        [words] = Sample(self.data, self.child, [heard]).columns(CACHE_NODE)
+        stops = heard.searchsorted(self._asked) + 1
         return [
-            Recall(self._as_known(self.child, split, self.data.columns[CACHE]), self._asked + 1)
-            for split in range(len(self._splits))
+            Recall(self._as_known(self.child, split, words), stops)
+            for split in range(len(self._rows))
         ]
 
     def levels(self, path: BackoffPath) -> list[tuple[Node, ...]]:
@@ -220,17 +248,18 @@ class Rehearsal:
         )
 
 
-def _usable_splits(data: Dataset, child: str, seed: int) -> list[Split]:
+def _usable_splits(data: Data, child: str, seed: int) -> list[Split]:
     """The splits without the cases whose child is missing."""
     splits = split_cases(data, child, seed)
     # Word classes are induced from all but the first split's held-out cases.
     if data.layout.shape == "sentences" and data.variables.keys() & INDUCED_CLASSES:
         splits = splits[:1]
-    column, usable = data.columns[child], []
-    for kept, held, blocks in splits:
-        present = np.flatnonzero(column[held] >= 0)
-        usable.append(Split(kept[column[kept] >= 0], held[present], present.searchsorted(blocks)))
-    return [split for split in usable if len(split.kept) and len(split.held)]
+    if child in gap_names(data):
+        for index, (kept, held, blocks) in enumerate(splits):
+            values = Sample(data, child, [kept, held]).columns(Node(child))
+            counted, present = (np.flatnonzero(each >= 0) for each in values)
+            splits[index] = Split(kept[counted], held[present], present.searchsorted(blocks))
+    return [split for split in splits if len(split.kept) and len(split.held)]
 
 
 def _cases(rows: Array, where: slice | Integers) -> Array:

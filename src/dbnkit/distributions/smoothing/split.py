@@ -1,20 +1,28 @@
 """Which cases are held out to judge a model of the others."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.shards import Data, entry_bounds, first_sequences, parts_of
 from dbnkit.data.variable import START, UNKNOWN_CODE
-from dbnkit.data.vocabulary import MARKERS, code_counts, is_open
-from dbnkit.runtime.arrays import Integers
+from dbnkit.data.vocabulary import MARKERS, code_counts, state_counts
+from dbnkit.distributions.base import spans
+from dbnkit.distributions.smoothing.training import case_column, narrowed
+from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.runtime.spread import itself
+from dbnkit.structure.node import Node
 
 FOLDS = 5
 MAX_HELD = 200_000
 MAX_KEPT = 1_200_000
 INDUCED_CLASSES = "class_coarse", "class_medium", "class_fine"
-"""The variables that are derived from `kept_sequences`."""
+"""The variables that are derived from `without_held`."""
 
 _STRETCH = 20_000
 _LEAST_STRETCHES, _MOST_STRETCHES = 10, 400
@@ -29,15 +37,53 @@ class Split(NamedTuple):
     """Where each block starts among the held entries, and lastly their number."""
 
 
-def split_cases(data: Dataset, child: str, seed: int) -> list[Split]:
+class Sample:
+    """Lists of entries of a child's column, each in rising order, whose values are brought here."""
+
+    def __init__(self, data: Data, child: str, lists: Sequence[Integers]) -> None:
+        tasks = [
+            partial(_Share, child, [_runs(_between(each, first, stop)) for each in lists])
+            for first, stop in pairwise(entry_bounds(data, child))
+        ]
+        self._shares = parts_of(data).keep_each(tasks)
+
+    def columns(self, node: Node) -> list[Array]:
+        """The node's values beside each list's entries."""
+        shares = self._shares.map(partial(_Share.columns, node=node))
+        return [np.concatenate(pieces) for pieces in zip(*shares, strict=True)]
+
+    def sequences(self) -> list[Integers]:
+        """In each part, the sequences in which the first list has a step."""
+        return list(self._shares.map(_Share.sequences))
+
+
+class _Share:
+    """A part of the data, and its share of a sample."""
+
+    def __init__(self, child: str, runs: Sequence[tuple[Array, Array]], data: Dataset) -> None:
+        self.child, self.data = child, data
+        self.lists = [spans(starts, stops)[1] for starts, stops in runs]
+
+    def columns(self, node: Node) -> list[Array]:
+        column, variable = case_column(self.data, self.child, node), self.data.variable(node.name)
+        return [narrowed(column[entries], variable) for entries in self.lists]
+
+    def sequences(self) -> Integers:
+        return np.unique(self.data.offsets.searchsorted(self.lists[0], "right") - 1)
+
+
+def split_cases(data: Data, child: str, seed: int) -> list[Split]:
     """Hold out whole groups, or else contiguous stretches, or rows at random if independent.
 
     Otherwise any column that identifies a conversation would look useful. Small data is split
     several times, with other cases held out each time.
     """
-    static = data.variable(child).static
-    edges = _block_edges(data, np.arange(data.sequence_count + 1) if static else data.offsets)
-    order = np.random.default_rng(seed).permutation(len(edges) - 1)
+    rng = np.random.default_rng(seed)
+    if _blocks_are_rows(data) and data.sequence_count > MAX_HELD + MAX_KEPT:
+        rows = rng.choice(data.sequence_count, MAX_HELD + MAX_KEPT, replace=False)
+        return [Split(np.sort(rows[MAX_HELD:]), np.sort(rows[:MAX_HELD]), np.arange(MAX_HELD + 1))]
+    edges = _block_edges(data, child)
+    order = rng.permutation(len(edges) - 1)
     sizes = np.diff(edges)[order]
     fold_size = min(edges[-1] / FOLDS, MAX_HELD)
     middles = np.cumsum(sizes) - sizes / 2
@@ -51,39 +97,69 @@ def split_cases(data: Dataset, child: str, seed: int) -> list[Split]:
     return splits
 
 
-def kept_sequences(data: Dataset, child: str, seed: int) -> Integers:
+def without_held(data: Data, child: str, seed: int) -> Data:
     """The sequences that the first split does not hold out, from which to derive variables."""
-    untouched = np.ones(data.sequence_count, dtype=bool)
-    held = split_cases(data, child, seed)[0].held
-    untouched[np.searchsorted(data.offsets, held, "right") - 1] = False
-    return np.flatnonzero(untouched) if untouched.any() else np.arange(data.sequence_count)
+    held = Sample(data, child, [split_cases(data, child, seed)[0].held]).sequences()
+    sequences = np.concatenate(list(map(add, first_sequences(data), held)))
+    return data.without(sequences) if len(sequences) < data.sequence_count else data
 
 
-def vocabularies(data: Dataset, name: str, child: str, splits: Sequence[Split]) -> list[Integers]:
-    """For each split, the code of every word had its held cases not been read; START, UNSEEN and
+def vocabularies(data: Data, name: str, held: Sequence[Array]) -> list[Integers]:
+    """For each split, the code of every word had its `held` words not been read; START, UNSEEN and
     MISSING index the end. There are none unless `--min-count` made the variable's vocabulary."""
-    variable, least = data.variable(name), data.layout.min_count
-    if not is_open(variable) or variable.static or data.variable(child).static:
-        return []
-    totals = code_counts(data.columns[name], variable.size)
+    totals, least = state_counts(data, name), data.layout.min_count
     if (totals[len(MARKERS) :] < least).any():
         return []
-    totals[: len(MARKERS)] = len(data.columns[name]) + least
-    codes = np.arange(variable.size)
-    rests = (totals - code_counts(data.columns[name][each.held], variable.size) for each in splits)
+    totals[: len(MARKERS)] = data.step_count + least
+    codes = np.arange(len(totals))
+    rests = (totals - code_counts(words, len(totals)) for words in held)
     return [np.r_[np.where(rest < least, UNKNOWN_CODE, codes), START:0] for rest in rests]
 
 
-def _block_edges(data: Dataset, offsets: Integers) -> Integers:
-    """Where the blocks start in a column whose sequences start at `offsets`."""
-    if data.groups is not None and data.groups[-1] > data.groups[0]:
-        return offsets[np.flatnonzero(np.diff(data.groups, prepend=-1, append=-1))]
-    if data.layout.shape == "rows":
-        return offsets
-    count = int(np.clip(offsets[-1] // _STRETCH, _LEAST_STRETCHES, _MOST_STRETCHES))
-    cuts = np.linspace(0, offsets[-1], count + 1).astype(np.int64)
-    between_sequences = np.unique(offsets[np.searchsorted(offsets, cuts)])
-    return between_sequences if len(between_sequences) > count // 2 else np.unique(cuts)
+def blocks_are_groups(data: Data) -> bool:
+    return (data.group_count or 0) > 1
+
+
+def _blocks_are_rows(data: Data) -> bool:
+    return data.layout.shape == "rows" and not blocks_are_groups(data)
+
+
+def _block_edges(data: Data, child: str) -> Integers:
+    """Where the blocks start in the child's column, and lastly its length."""
+    bounds, static = entry_bounds(data, child), data.variable(child).static
+    if blocks_are_groups(data):
+        return np.cumsum(np.concatenate([[0], *parts_of(data).map(partial(_group_sizes, static))]))
+    if _blocks_are_rows(data):
+        return np.arange(bounds[-1] + 1)
+    count = int(np.clip(bounds[-1] // _STRETCH, _LEAST_STRETCHES, _MOST_STRETCHES))
+    cuts = np.unique(np.linspace(0, bounds[-1], count + 1).astype(np.int64))
+    if static:
+        return cuts
+    tasks = [partial(_next_starts, _between(cuts, *ends)) for ends in pairwise(bounds)]
+    starts = map(add, bounds, parts_of(data).keep_each(tasks).map(itself))
+    between_sequences = np.unique(np.concatenate([*starts, bounds[-1:]]))
+    return between_sequences if len(between_sequences) > count // 2 else cuts
+
+
+def _group_sizes(static: bool, data: Dataset) -> Integers:
+    assert data.groups is not None
+    firsts = np.flatnonzero(np.diff(data.groups, prepend=-1, append=-1))
+    return np.diff(firsts if static else data.offsets[firsts])
+
+
+def _next_starts(steps: Integers, data: Dataset) -> Integers:
+    return data.offsets[data.offsets.searchsorted(steps)]
+
+
+def _between(entries: Integers, first: int, stop: int) -> Integers:
+    """Those from `first` up to `stop`, counted from the first."""
+    return entries[slice(*entries.searchsorted([first, stop]))] - first
+
+
+def _runs(entries: Integers) -> tuple[Integers, Integers]:
+    """The starts and stops of the runs of adjacent entries, which are far fewer to send."""
+    breaks = np.flatnonzero(np.diff(entries, prepend=-2, append=-2) != 1)
+    return entries[breaks[:-1]], entries[breaks[1:] - 1] + 1
 
 
 def _entries(edges: Integers, blocks: Integers, most: int) -> tuple[Integers, Integers]:

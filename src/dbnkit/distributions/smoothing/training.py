@@ -1,30 +1,63 @@
 """Counting a path, of whichever kind, on cases."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from dbnkit.counting.ngrams import Parent
+from dbnkit.counting.tally import Tally, tally, weighted_rows
+from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.variable import START
+from dbnkit.data.variable import START, Variable
 from dbnkit.distributions.smoothing.adapted import AdaptedPath
 from dbnkit.distributions.smoothing.cache import CACHE_NODE, Cache
-from dbnkit.distributions.smoothing.discounts import Smoothing, smooth
-from dbnkit.distributions.smoothing.path import BackoffPath, FittedPath, fit_path
-from dbnkit.runtime.arrays import Array
+from dbnkit.distributions.smoothing.discounts import Smoothed, Smoothing, smooth
+from dbnkit.distributions.smoothing.path import BackoffPath, FittedPath
+from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.spread import Spread
 from dbnkit.runtime.workers import Workers
 from dbnkit.structure.node import Node
 
 Component = FittedPath | Cache | AdaptedPath
 
+# Within its class, a value that training never met counts as this much of a case.
+_UNMET_COUNT = 0.5
 
-class Training(NamedTuple):
-    """A child's values, and the columns that its paths need."""
+
+class Examples(NamedTuple):
+    """A child's known values, and beside them the columns that its paths need."""
 
     values: Array
     columns: Mapping[Node, Array]
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node], cases: Cases) -> "Examples":
+        known = slice(None) if cases.values.min(initial=0) >= 0 else cases.values >= 0
+        columns = {
+            node: narrowed(
+                case_column(cases.dataset, cases.child, node)[cases.where][known],
+                cases.data.variable(node.name),
+            )
+            for node in nodes
+        }
+        return cls(cases.values[known], columns)
+
+    def case_count(self) -> int:
+        return len(self.values)
+
+    def family(self, nodes: Sequence[Node], classes: Integers | None = None) -> list[Array]:
+        """These columns, and lastly the values or their `classes`."""
+        values = self.values if classes is None else classes[self.values]
+        return [*(self.columns[node] for node in nodes), values]
+
+
+class Training(NamedTuple):
+    """Fits paths to examples, which stay where they are."""
+
+    examples: Spread[Examples]
     size: int
     smoothing: Smoothing
     has_cache: bool
@@ -40,8 +73,36 @@ class Training(NamedTuple):
         return AdaptedPath(self._counted(BackoffPath(path.parents[:-1], path.through)))
 
     def _counted(self, path: BackoffPath) -> FittedPath:
-        smoothed = partial(smooth, smoothing=self.smoothing, gated=self.gated, workers=self.workers)
-        return fit_path(path, self.values, self.columns, self.size, smoothed)
+        nodes = path.parents
+        if path.through is None:
+            trie, fell_back, log_likelihood = self._smoothed(nodes, None, self.size)
+            return FittedPath(nodes, trie, fell_back=fell_back, log_likelihood=log_likelihood)
+        pairs = tally(self.examples, partial(Examples.family, nodes=[Node(path.through)]))
+        classes = np.unique(usual_labels(pairs, self.size), return_inverse=True)[1].astype(np.int32)
+        counts = np.maximum(np.bincount(pairs.columns[1], pairs.counts, self.size), _UNMET_COUNT)
+        totals = np.bincount(classes, counts)
+        trie, fell_back, _ = self._smoothed(nodes, classes, len(totals))
+        return FittedPath(nodes, trie, classes, counts / totals[classes], fell_back)
+
+    def _smoothed(self, nodes: Sequence[Node], classes: Integers | None, size: int) -> Smoothed:
+        family = partial(Examples.family, nodes=nodes, classes=classes)
+        (*columns, values), repeats = weighted_rows(self.examples, family)
+        parents = list(map(Parent, columns, _last_if_start(nodes)))
+        how = partial(smooth, smoothing=self.smoothing, gated=self.gated, workers=self.workers)
+        return how(values, parents, size, repeats=repeats)
+
+
+def usual_labels(pairs: Tally, size: int) -> Integers:
+    """For each of `size` values, the commonest label beside it, given the pairs (label, value).
+
+    Values that never occur get that of the rarest one that does.
+    """
+    (labels, values), counts = pairs.columns, pairs.counts
+    order = np.lexsort((counts, values))
+    commonest = order[np.append(np.diff(values[order]) != 0, True)]
+    usual = np.full(size, labels[commonest[counts[commonest].argmin()]])
+    usual[values[commonest]] = labels[commonest]
+    return usual
 
 
 def needed_nodes(paths: Iterable[BackoffPath]) -> list[Node]:
@@ -53,9 +114,23 @@ def needed_nodes(paths: Iterable[BackoffPath]) -> list[Node]:
 
 
 def case_column(data: Dataset, child: str, node: Node) -> Array:
-    """The node's value beside each entry of the child's column, in as few bytes as hold it."""
-    variable = data.variable(node.name)
-    if not variable.discrete:
+    """The node's value beside each entry of the child's column."""
+    if not data.variable(node.name).discrete:
         raise DbnkitError(f"'{child}' backs off, so it cannot depend on the continuous '{node}'.")
-    column = data.columns[node.name] if data.variable(child).static else data.aligned(node)
-    return column.astype(np.min_scalar_type(min(START, -variable.size)), copy=False)
+    return data.columns[node.name] if data.variable(child).static else data.aligned(node)
+
+
+def narrowed(codes: Array, variable: Variable) -> Array:
+    """The codes in as few bytes as hold any of the variable's."""
+    return codes.astype(np.min_scalar_type(min(START, -variable.size)), copy=False)
+
+
+def _last_if_start(nodes: Sequence[Node]) -> list[bool]:
+    """The parents that end a context if they lie before the sequence's start, as the rest then do.
+
+    Those say nothing more, and Kneser-Ney would count them as a single continuation.
+    """
+    return [
+        node.lag > 0 and all(later.lag >= node.lag for later in nodes[position:])
+        for position, node in enumerate(nodes)
+    ]
