@@ -171,7 +171,7 @@ class Part:
                 yield partial(full_sweep, job, unfolded.forest, unfolded.dense)
             if unfolded.forest and unfolded.sparse:
                 yield partial(full_sweep, job, unfolded.forest, unfolded.sparse)
-        yield partial(tape_sweep, job, None if self.graph.complete else self.graph)
+        yield partial(tape_sweep, job, None if self.graph.complete else self.graph, [])
 
     def _one_thread_each(self, workers: Workers) -> AbstractContextManager[object]:
         """Keeps the linear algebra library from starting threads of its own under the workers."""

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,15 @@ STAGED_VALUES = 2**20
 WIDENING = 4
 
 
-def tape_sweep(job: Job, graph: Graph | None, batch: Batch) -> Result:
-    """Run a job. `graph` is needed if it is still incomplete."""
+def tape_sweep(job: Job, graph: Graph | None, idle: list[Tape], batch: Batch) -> Result:
+    """Run a job. `graph` is needed if it is still incomplete.
+
+    Batches hand their tapes on through `idle`, since the system has to clear new memory.
+    """
     passes = TapePasses(job, batch, graph)
+    with suppress(IndexError):
+        passes.tape = idle.pop()
+    length = len(passes.tape.arc)
     passes.run(0, batch.size)
     settings = job.settings
     if settings.beam < math.inf and not settings.closes_each_step:
@@ -38,6 +45,9 @@ def tape_sweep(job: Job, graph: Graph | None, batch: Batch) -> Result:
         passes.job = job._replace(settings=settings._replace(beam=beam, max_active=most))
         for last in np.flatnonzero(batch.ends & np.isneginf(passes.result.findings.masses)):
             passes.run(int(last - batch.positions[last]), int(last + 1))
+    # A longer tape would cut the next batch's sums differently, so rounding would depend on luck.
+    if len(passes.tape.arc) == length:
+        idle.append(passes.tape)
     return passes.result
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from dbnkit.runtime.arrays import Floats, Integers
 from dbnkit.speech.acoustic_model import AcousticModel, Observations, Stream
 from dbnkit.speech.phones import STATES_PER_PHONE
-from dbnkit.speech.tying import moments
+from dbnkit.speech.tying import members_of, moments
 
 PHONES_AT_A_TIME = 1000
 
@@ -34,9 +34,10 @@ def _log_likelihoods(stream: Stream, sums: Floats) -> Floats:
     _, means, variances = stream.mixtures.outline
     constant = (np.log(variances) + means * means / variances).sum(axis=1)
     weights = np.column_stack([-0.5 * constant, means / variances, -0.5 / variances])
-    roots = stream.tying.root_of_sound
-    order = np.argsort(roots)
-    firsts = roots[order].searchsorted(np.arange(stream.tying.roots))
-    best = np.maximum.reduceat(sums @ weights[order].T, firsts, axis=1)
-    by_state = best.reshape(len(sums) // STATES_PER_PHONE, STATES_PER_PHONE, -1, STATES_PER_PHONE)
-    return np.asarray(np.einsum("nsps->np", by_state))
+    phones, states = np.divmod(stream.tying.root_of_sound, STATES_PER_PHONE)
+    fits = np.zeros((phones.max() + 1, len(sums) // STATES_PER_PHONE))
+    for state in range(STATES_PER_PHONE):
+        own = states == state
+        by_sound = weights[own] @ sums[state::STATES_PER_PHONE].T
+        fits += [by_sound[rows].max(axis=0) for rows in members_of(phones[own], len(fits))]
+    return fits.T
