@@ -74,6 +74,8 @@ class RunningNgram(NamedTuple):
 
     def log_probs(self, words: Array, offsets: Integers, workers: Workers = 1) -> Floats:
         """The log probability of each word of the sentences that start at `offsets`."""
+        if len(words) <= _BLOCK:  # Another thread would only start with cold caches.
+            return self._block_log_probs(words, offsets)
         cuts = np.unique(offsets.searchsorted([*range(0, len(words), _BLOCK), len(words)]))
         blocks = [offsets[first : stop + 1] for first, stop in pairwise(cuts)]
         result, task = np.empty(len(words)), partial(self._block_log_probs, words)
