@@ -255,3 +255,20 @@ def test_the_reference_tables(real_data):
     assert alarm.variables["HISTORY"].states == ("FALSE", "TRUE")
     mixed = read(real_data / "reference" / "mixed_1000.csv")
     assert [name for name, each in mixed.variables.items() if each.discrete] == ["G", "H"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx"])
+@given(
+    st.lists(
+        st.tuples(
+            st.none() | st.sampled_from([0.5, -1.25]),
+            st.none() | st.text('ab1,;\t\n"=', min_size=1, max_size=8).map("x{}y".format),
+        ),
+        max_size=5,
+    )
+)
+def test_wrapped_text_and_rows_without_values_are_read_back(tmp_path_factory, suffix, rows):
+    frame = pl.DataFrame([(1.5, "z"), *rows], schema=["dose", "note"], orient="row")
+    path = tmp_path_factory.mktemp("written") / f"t.{suffix}"
+    write_table(frame, path)
+    assert to_frame(read(path)).rows() == frame.rows()

@@ -162,8 +162,12 @@ def _read_irregular(lines: list[str], delimiter: str, source: str, first: int) -
     width = len(header)
     named = max((place + 1 for place, name in enumerate(header) if name.strip()), default=width)
 
-    def checked(record: _Record) -> list[str]:
+    marked = []  # Rows without values, which a lone "" tells from blank ones.
+
+    def checked(row: int, record: _Record) -> list[str]:
         line, cells = record
+        if lines[line - first].rstrip(delimiter) == '""':
+            marked.append(row)
         if len(cells) == width:
             return cells
         if any(map(str.strip, cells)) and (
@@ -182,21 +186,26 @@ def _read_irregular(lines: list[str], delimiter: str, source: str, first: int) -
 
     schema = {str(place): pl.String for place in range(width)}
     batches = [pl.DataFrame([header], schema, orient="row")]
-    while rows := [checked(record) for record in islice(records, 50_000)]:
+    numbered = enumerate(records, start=1)
+    while rows := [checked(*each) for each in islice(numbered, 50_000)]:
         batches.append(pl.DataFrame(rows, schema, orient="row"))
-    return pl.concat(batches).select(pl.when(pl.all().str.strip_chars() != "").then(pl.all()))
+    frame = pl.concat(batches).select(pl.when(pl.all().str.strip_chars() != "").then(pl.all()))
+    return frame.with_columns(frame[:, 0].scatter(marked, "")) if marked else frame
 
 
 def _records(lines: list[str], delimiter: str, source: str, first: int) -> Iterator[_Record]:
     """The rows. A quote that opens no well-formed cell is an ordinary character."""
     position = width = searched = 0
+    # A program that quotes even the names leaves no stray quote.
+    doubted = not lines[0].startswith('"') or not lines[0].endswith('"')
     while position < len(lines) - (not lines[-1]):
         cells, span = None, 1
         if '"' in lines[position]:
             # Lines that were searched in vain for a closing quote are not searched again.
             stop = position + 1 if position < searched else len(lines)
             cells, span = _quoted_record(map(lines.__getitem__, range(position, stop)), delimiter)
-        if cells and span > 1 and _are_rows(lines[position : position + span], delimiter, width):
+        wrapped = lines[position : position + span] if doubted and cells and span > 1 else []
+        if wrapped and _are_rows(wrapped, delimiter, width):
             if delimiter != "\t":
                 raise DbnkitError(
                     f"A quote on line {first + position:,} of {source} closes only on line "

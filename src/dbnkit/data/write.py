@@ -151,7 +151,7 @@ def _write(frame: pl.DataFrame, file: IO[bytes], path: PathLike) -> None:
         elif suffix == ".txt" and frame.width == 1:
             frame.write_csv(file, include_header=False, quote_style="never")
         else:
-            _defused(_flattened(frame)).write_csv(file, separator="," if suffix == ".csv" else "\t")
+            _write_delimited(_flattened(frame), file, "," if suffix == ".csv" else "\t")
     except pl.exceptions.PolarsError as error:
         raise DbnkitError(f"Cannot write {path}: {error}") from error
 
@@ -167,6 +167,20 @@ def _flattened(frame: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
+def _write_delimited(frame: pl.DataFrame, file: IO[bytes], delimiter: str) -> None:
+    # With all text in quotes, reading cannot take a cell of several lines for a stray quote.
+    texts = (column for column in frame if column.dtype == pl.String)
+    wrapped = any(column.str.contains(r"[\r\n]").any() for column in texts)
+    _defused(frame).write_csv(
+        file, separator=delimiter, quote_style="non_numeric" if wrapped else "necessary"
+    )
+
+
+def _empty_rows(frame: pl.DataFrame) -> pl.Series:
+    """The rows without values, which are marked so as not to pass for blank ones."""
+    return frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
+
+
 def _defused(frame: pl.DataFrame) -> pl.DataFrame:
     """Put an apostrophe, which reading takes off, before text that would run as a formula."""
 
@@ -179,9 +193,7 @@ def _defused(frame: pl.DataFrame) -> pl.DataFrame:
 
     columns = [defuse(column) if column.dtype == pl.String else column for column in frame]
     if columns and all(column.has_nulls() for column in columns):
-        # A row without values must not pass for a blank one.
-        empty = frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
-        columns[0] = columns[0].cast(pl.String).set(empty, "")
+        columns[0] = columns[0].cast(pl.String).set(_empty_rows(frame), "")
     names = defuse(pl.Series(frame.columns, dtype=pl.String))
     return pl.DataFrame(list(map(pl.Series.alias, columns, names)))
 
@@ -207,4 +219,6 @@ def _write_workbook(frame: pl.DataFrame, file: IO[bytes], path: PathLike) -> Non
                     sheet.write_number(row, place, cell)
                 elif cell is not None:
                     sheet.write_string(row, place, str(cell))
+        for row in _empty_rows(frame).arg_true() if frame.width else ():
+            sheet.write_string(row + 1, 0, " ")
     file.write(content.getbuffer())
