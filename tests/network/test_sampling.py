@@ -10,6 +10,7 @@ from dbnkit.distributions.table import Table
 from dbnkit.network.network import Network
 from dbnkit.network.sampling import sample_dataset
 from dbnkit.runtime.errors import DbnkitError
+from dbnkit.verbs.sample import sample
 
 
 def second_order(seed, **options):
@@ -133,3 +134,9 @@ def test_an_input_must_be_given_and_may_vary():
 def test_a_given_value_matches_as_a_cell_of_a_table_does():
     network = Network({"wet": Table([0.5, 0.5], states=[False, True])})
     assert sample_dataset(network, 3, given={"wet": "true"}).columns["wet"].tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("options", [{"seed": -1}, {"seed": "a"}, {"length": "a"}, {"length": 2.5}])
+def test_a_bad_seed_or_length_is_named(options):
+    with pytest.raises(DbnkitError, match=next(iter(options))):
+        sample(Network({"wet": Table([0.5, 0.5])}), 2, **options)

@@ -10,7 +10,7 @@ from dbnkit.data.table import TableSource
 from dbnkit.data.write import write_table
 from dbnkit.experiments.frame import Plot, Results, Setup
 from dbnkit.experiments.registry import EXPERIMENTS, ON_REAL_DATA
-from dbnkit.runtime.errors import DbnkitError, warn
+from dbnkit.runtime.errors import DbnkitError, check_whole, warn
 from dbnkit.runtime.files import PathLike, replacing, writable_file
 from dbnkit.runtime.registry import registered
 from dbnkit.runtime.workers import Workers
@@ -30,6 +30,7 @@ def reproduce(
 
     `quick` makes it small. Those on real data take it as `data`, with the options of `read`.
     """
+    check_whole(seed=seed)
     run, folder = registered("experiment", name, EXPERIMENTS), Path(folder)
     if (data is not None or table) and name not in ON_REAL_DATA:
         warn(f"The experiment '{name}' makes its own data, so yours is not used.")

@@ -15,7 +15,7 @@ from dbnkit.inference.engine import Answer, Engine, checked_names
 from dbnkit.inference.forecast import carry_means, extended
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, listing
+from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, check_whole, listing
 from dbnkit.runtime.limits import MAX_TABLE_CELLS
 from dbnkit.runtime.workers import Workers
 
@@ -197,15 +197,18 @@ def complete(
     data: DataSource,
     *,
     seed: int = 0,
+    first_step: int = 0,
     beam: float | None = None,
     workers: Workers = None,
 ) -> Dataset:
-    """The data with its hidden and missing discrete cells drawn jointly from their posterior."""
-    if seed < 0:
-        raise DbnkitError(f"The seed must be zero or more, not {seed}.")
+    """The data with its hidden and missing discrete cells drawn jointly from their posterior.
+
+    A shard that begins at `first_step` of the whole gets the values that it would get there.
+    """
+    check_whole(seed=seed)
     dataset = conformed(network, data, workers)
     discrete = [name for name, each in network.variables.items() if each.discrete]
-    engine = Engine(network, dataset, variables=discrete, beam=beam)
+    engine = Engine(network, dataset, variables=discrete, beam=beam, first_step=first_step)
     answer = engine.draw(network, seed, workers)
     _name_impossible(dataset, answer.log_probs, beam)
     for name, codes in answer.values.items():

@@ -1,7 +1,6 @@
 """The options of structure learning."""
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import attrs
@@ -12,7 +11,7 @@ from dbnkit.counting.sharded import columns_of
 from dbnkit.data.shards import Data
 from dbnkit.data.variable import WORD
 from dbnkit.distributions.base import Distribution
-from dbnkit.runtime.errors import DbnkitError
+from dbnkit.runtime.errors import DbnkitError, check_whole
 from dbnkit.runtime.files import PathLike
 from dbnkit.runtime.limits import MAX_LAG
 from dbnkit.runtime.workers import Workers
@@ -53,9 +52,8 @@ class Options:
 
     def __attrs_post_init__(self) -> None:
         for name in ("lags", "max_parents", "seed"):
-            number = getattr(self, name)
-            if number is not None and not (isinstance(number, Integral) and int(number) >= 0):
-                raise DbnkitError(f"{name} must be a whole number from zero up, not {number!r}.")
+            if (number := getattr(self, name)) is not None:
+                check_whole(**{name: number})
         if self.lags is not None and self.lags > MAX_LAG:
             raise DbnkitError(f"The lags may be at most {MAX_LAG}, not {self.lags}.")
         if self.time_limit is not None and not self.time_limit >= 0:

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dbnkit.data.arrays import column_from_array, offsets_from_lengths
+from dbnkit.data.arrays import as_floats, column_from_array, offsets_from_lengths
 from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.labels import match_labels
@@ -109,7 +109,7 @@ def _lengths(n: int, length: ArrayLike | None, layout: Layout, natural: bool) ->
         raise DbnkitError(f"A sentence runs until '{SENTENCE_END}'. Leave out the length.")
     if np.ndim(length) and np.shape(length) != (n,):
         raise DbnkitError(f"Give one length, or one for each of the {n:,} sequences.")
-    if np.sum(length, dtype=float) * (1 if np.ndim(length) else n) > MAX_SAMPLED_STEPS:
+    if as_floats(length, "The lengths").sum() * (1 if np.ndim(length) else n) > MAX_SAMPLED_STEPS:
         raise DbnkitError(f"That is more than the limit of {MAX_SAMPLED_STEPS:,} steps.")
     return np.diff(offsets_from_lengths(np.broadcast_to(length, n)))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from itertools import islice
+from numbers import Integral
 
 
 class DbnkitError(ValueError):
@@ -26,6 +27,13 @@ def located(place: object) -> Iterator[None]:
         yield
     except DbnkitError as error:
         raise DbnkitError(f"{place}: {error}") from None
+
+
+def check_whole(**numbers: object) -> None:
+    """Refuse what is no whole number from zero up, such as a negative seed."""
+    for name, number in numbers.items():
+        if not (isinstance(number, Integral) and int(number) >= 0):
+            raise DbnkitError(f"{name} must be a whole number from zero up, not {number!r}.")
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -9,6 +9,7 @@ from dbnkit.data.dataset import Dataset
 from dbnkit.formats.models import as_network
 from dbnkit.network.network import Network
 from dbnkit.network.sampling import sample_dataset
+from dbnkit.runtime.errors import check_whole
 from dbnkit.runtime.files import PathLike
 
 
@@ -25,6 +26,7 @@ def sample(
     `length` is one for all sequences, or one for each. Sentences, and the sequences of a composed
     network, otherwise end by themselves.
     """
+    check_whole(seed=seed)
     network = as_network(network)
     if network.models_text and length is None:
         from dbnkit.language.generation import sample_sentences
