@@ -1,6 +1,5 @@
 """Every command and public function, on a small input and a large one."""
 
-import os
 import sys
 import tempfile
 import warnings
@@ -13,7 +12,7 @@ import polars as pl
 
 import dbnkit
 from benchmarks import generated_corpus
-from benchmarks.harness import Figures, data_folder, run_dbnkit, run_process, timed
+from benchmarks.harness import Figures, data_folder, first_runs, run_dbnkit, run_process, timed
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SIZES = {"small": 2_000, "large": 500_000}
@@ -128,11 +127,6 @@ def calls(models, size):
     }
 
 
-def first_run(words):
-    with tempfile.TemporaryDirectory() as cache:
-        return run_dbnkit(*words, env=os.environ | {"NUMBA_CACHE_DIR": cache}).wall
-
-
 def run():
     warnings.simplefilter("ignore", dbnkit.DbnkitWarning)
     commands = {
@@ -150,7 +144,7 @@ def run():
             for line, row in commands.items():
                 words = [word.format(size=size, examples=EXAMPLES) for word in line.split()]
                 if name == "small":
-                    row["First run, s"] = first_run(words)
+                    row["First run, s"] = first_runs(1, *words)[0].wall
                     run_dbnkit(*words)
                 process = run_dbnkit(*words)
                 row[f"{name}, s"] = process.wall

@@ -72,3 +72,10 @@ def run_process(*command, status=0, **options):
 
 def run_dbnkit(*words, **options):
     return run_process(sys.executable, "-m", "dbnkit", *words, **options)
+
+
+def first_runs(count, *words, **options):
+    """A command run so many times, the first of them with no compiled kernels."""
+    with tempfile.TemporaryDirectory() as cache:
+        settings = os.environ | {"NUMBA_CACHE_DIR": cache}
+        return [run_dbnkit(*words, env=settings, **options) for _ in range(count)]

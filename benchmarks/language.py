@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import sys
 import tempfile
 from collections import Counter
@@ -14,7 +13,7 @@ import polars as pl
 
 import dbnkit
 from benchmarks.generated_corpus import TRUE_ARCS, generate
-from benchmarks.harness import Figures, data_folder, run_dbnkit, run_process, timed
+from benchmarks.harness import Figures, data_folder, first_runs, run_dbnkit, run_process, timed
 
 LABELS_OF_THE_WHOLE_SENTENCE = ["act", "prev_act"]
 DERIVED = ["--derive", "classes", "--derive", "cache"]
@@ -157,8 +156,7 @@ def learn_and_evaluate(corpus, options, folder):
 def first_run(folder):
     words = ["learn", data_folder() / "ifadv" / "train.parquet", "--text", "text"]
     words += ["--group", "conversation", "-o", folder / "learned.dbn"]
-    settings = os.environ | {"NUMBA_CACHE_DIR": str(folder / "compiled")}
-    runs = {name: run_dbnkit(*words, env=settings) for name in ("First", "Second")}
+    runs = dict(zip(("First", "Second"), first_runs(2, *words), strict=True))
     return Figures(
         "The first run",
         "`dbnkit learn` on the Dutch corpus. The first run compiles its kernels.",

@@ -1,6 +1,5 @@
 """Speech: time beside Kaldi's monophones."""
 
-import os
 import tempfile
 import warnings
 from functools import partial
@@ -11,7 +10,7 @@ import soundfile
 from threadpoolctl import threadpool_limits
 
 import dbnkit
-from benchmarks.harness import Figures, data_folder, run_dbnkit, timed
+from benchmarks.harness import Figures, data_folder, first_runs, timed
 from benchmarks.kaldi import Monophones
 from dbnkit.language.word_error import word_error
 from dbnkit.speech.defaults import NETWORK
@@ -100,8 +99,7 @@ def commands(an4, folder, recogniser):
     }
     rows = []
     for name, words in jobs.items():
-        cache = {**os.environ, "NUMBA_CACHE_DIR": str(folder / f"{name}-cache")}
-        first, later = (run_dbnkit("speech", name, *words, cwd=folder, env=cache) for _ in range(2))
+        first, later = first_runs(2, "speech", name, *words, cwd=folder)
         rows.append({"Command": name, "First run, s": first.cpu, "Later runs, s": later.cpu})
     return Figures(
         "The commands",

@@ -1,15 +1,12 @@
 """The default `dbnkit learn` at ten times the usual size, and on its first run."""
 
 import json
-import os
 import tempfile
 from pathlib import Path
 
-import polars as pl
-
 import dbnkit
 from benchmarks.dynamic_networks import STATES, generate, generate_rows, recovery
-from benchmarks.harness import Figures, data_folder, run_dbnkit
+from benchmarks.harness import Figures, data_folder, first_runs, run_dbnkit
 
 ROWS = 1_000_000
 VARIABLES, WIDE_ROWS = 200, 10_000
@@ -37,17 +34,15 @@ def run():
         )
 
 
-def _learn(table, *options, **process):
-    model = table.with_suffix(".dbn")
-    return run_dbnkit("learn", table, "-o", model, "--workers", 1, "--json", *options, **process)
+def _learning(table):
+    return "learn", table, "-o", table.with_suffix(".dbn"), "--workers", 1, "--json"
 
 
 def _first_run(folder, kind, missing):
     folder.mkdir()
     table = folder / "steps.parquet"
     dbnkit.to_frame(generate(kind, 1, missing=missing).data).write_parquet(table)
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder)}
-    first, later = (_learn(table, "--sequence", "sequence", env=environment) for _ in range(2))
+    first, later = first_runs(2, *_learning(table), "--sequence", "sequence")
     return {"Variables": kind, "Missing": f"{missing:.0%}", "First": first.cpu, "Later": later.cpu}
 
 
@@ -56,7 +51,7 @@ def _tenfold(folder, make, size):
     for count in (size, 10 * size):
         frame, arcs = make(count)
         frame.write_parquet(table := folder / "table.parquet")
-        done = _learn(table)
+        done = run_dbnkit(*_learning(table))
         seconds.append(done.cpu)
         found, false = recovery(
             {frozenset(arc) for arc in json.loads(done.stdout)["arcs"]}, set(map(frozenset, arcs))
@@ -75,11 +70,7 @@ def _tenfold(folder, make, size):
 def _long(rows):
     network = dbnkit.load(data_folder() / "networks" / "alarm.bif")
     data = dbnkit.sample(network, rows, seed=1)
-    columns = [
-        pl.Series(name, each.labels, pl.Enum(each.labels)).gather(data.columns[name])
-        for name, each in data.variables.items()
-    ]
-    return pl.DataFrame(columns), network.arcs
+    return dbnkit.to_frame(data), network.arcs
 
 
 def _wide(variables):
