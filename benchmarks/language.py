@@ -5,6 +5,7 @@ import math
 import sys
 import tempfile
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import kenlm
@@ -206,14 +207,18 @@ def plain_speeds(folder, corpus):
         ours = run_dbnkit("fit", description, text, "--text", "text", "-o", model)
         binary, theirs = build_kenlm(text, 4, folder)
         opened = timed(lambda: dbnkit.load(model), repeats=2)
-        building.append({"Corpus": name, **building_figures(ours, theirs), "Opening": opened.wall})
+        first = timed(partial(dbnkit.evaluate, opened.result, test.head(1)))
+        waits = {"Opening": opened.wall, "First use": first.wall}
+        waits["KenLM's opening"] = timed(partial(kenlm.Model, binary), repeats=2).wall
+        building.append({"Corpus": name, **building_figures(ours, theirs), **waits})
         for part, table in (("new", test), ("training", train.head(200_000))):
             figures = scoring_figures(opened.result, kenlm.Model(binary), table)
             scoring.append({"Corpus": name, "Text": part, **figures})
     yield Figures(
         "Building a plain 4-gram",
         "From a text file to a saved model: `dbnkit fit`, start-up included, beside `lmplz` and "
-        "`build_binary`. Times are in seconds.",
+        "`build_binary`. Times are in seconds. An opened model lays out its hash table at its "
+        "first use, which the next table leaves out.",
         building,
     )
     yield Figures(
