@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from dbnkit import Gaussian, Network, Table
+from dbnkit import Gaussian, Network, Table, evaluate
 
 PANEL = {"sequence": "unit", "time": "day", "group": "site"}
 
@@ -37,6 +37,20 @@ def chain(rows=3000, seed=0):
     return pl.DataFrame({"a": a, "b": b, "c": c.astype(int), "d": d.astype(int)})
 
 
+def talks(count=30, seed=0):
+    """Talks of 20 sentences. A word's kind follows the one before; a talk has pet words."""
+    rng, rows = np.random.default_rng(seed), []
+    for talk in range(count):
+        topic, pets = rng.integers(2), rng.integers(40, size=3)
+        for _ in range(20):
+            kinds = np.arange(rng.integers(3), 6) % 3
+            usual = rng.zipf(1.4, len(kinds)) % 400 * 2 + topic
+            words = np.where(rng.random(len(kinds)) < 0.5, rng.choice(pets, len(kinds)), usual)
+            text = " ".join(f"{'abc'[k]}{word}" for k, word in zip(kinds, words, strict=True))
+            rows.append((talk, "xy"[topic], rng.integers(3), text))
+    return pl.DataFrame(rows, ["talk", "topic", "noise", "text"], orient="row")
+
+
 def blank_hmm():
     """For `panel`: a hidden state behind the level and the sky."""
     return Network(
@@ -66,8 +80,20 @@ def assert_same_fit(found, expected):
     assert ours.skipped == theirs.skipped
 
 
-def assert_same_network(found, expected):
-    assert found.arcs == expected.arcs != ()
+def assert_same_search(found, expected):
+    assert found.arcs == expected.arcs != []
     assert found.structure.initial == expected.structure.initial
     assert found.history.search.score == pytest.approx(expected.history.search.score, rel=1e-9)
+
+
+def assert_same_network(found, expected):
+    assert_same_search(found, expected)
     assert_same_fit(found, expected)
+
+
+def assert_same_model(found, expected, data):
+    """For networks that keep no record of a fit."""
+    assert_same_search(found, expected)
+    assert list(found.variables.items()) == list(expected.variables.items())
+    ours, theirs = (evaluate(each, data, workers=1).log_probs for each in (found, expected))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-6)

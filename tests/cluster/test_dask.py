@@ -6,6 +6,7 @@ import logging
 import os
 import socket
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,15 +23,28 @@ from tests.cluster.loopback import running
 from tests.cluster.tables import (
     PANEL,
     assert_same_fit,
+    assert_same_model,
     assert_same_network,
     blank_hmm,
     chain,
     panel,
+    talks,
     write_shards,
 )
 from tests.speech.synthetic import LEXICON, write_corpus
 
 pytestmark = pytest.mark.filterwarnings("error:.*cannot run on shards")
+
+EVERY_KIND_OF_SPEECH_STEP = """
+adaptation = true
+added_voices = true
+added_noise = 20
+transition_parents = ["phone", "state", "context", "kind", "rate"]
+hidden.context.parents = ["context[-1]"]
+hidden.kind.static = true
+hidden.rate = { start = "rate", static = true }
+observed.observation.parents = ["phone", "state", "left", "word", "context", "pitch"]
+"""
 
 
 @pytest.fixture(scope="module")
@@ -152,41 +166,105 @@ def test_a_worker_names_bad_input_and_passes_on_its_warnings(cluster, tmp_path):
         dbnkit.learn(dbnkit.read_shards(folder), workers=cluster.client)
 
 
-@pytest.mark.parametrize("group", ["talk", None])
-def test_a_language_model_is_learned_here_and_evaluated_there(cluster, tmp_path, caplog, group):
-    rng = np.random.default_rng(0)
-    talks = np.arange(600) // 20
-    words = [rng.choice(rng.integers(60, size=8), size=(20, 5)) for _ in range(30)]
-    texts = [" ".join(f"w{word}" for word in sentence) for sentence in np.concatenate(words)]
-    frame = pl.DataFrame({"text": texts, "talk": talks}).select("text", *filter(None, [group]))
-    folder = write_shards(frame, tmp_path / "shards", 3, group)
-    text = dbnkit.read(folder, text="text", group=group)
-    network = dbnkit.learn(text, derive=["cache"], lags=1, workers=cluster.client)
-    assert "Learning a language model cannot be spread" in caplog.text
-    assert "cache" in network.variables
-    expected = dbnkit.evaluate(network, folder, workers=1)
-    if group:
-        found = dbnkit.evaluate(network, folder, workers=cluster.client)
-    else:
-        with pytest.warns(DbnkitWarning, match="a cache without --group cannot run on shards"):
-            found = dbnkit.evaluate(network, folder, workers=cluster.client)
-    assert (found.tokens, found.unknown) == (expected.tokens, expected.unknown)
-    assert found.perplexity_known == pytest.approx(expected.perplexity_known, rel=1e-9)
-    np.testing.assert_allclose(found.log_probs, expected.log_probs)
+def test_values_outlive_what_they_were_made_from_and_a_worker(cluster, killing):
+    made = spread(range(4), cluster.client).keep(abs).keep(lambda n: n + 1).keep(lambda n: 2 * n)
+    assert made.total(abs) == 20
+    cluster.wait(lambda: sum(map(len, cluster.client.has_what().values())) == 2)
+    with killing(1):
+        assert list(made.map(abs)) == [2, 4, 6, 8]
 
 
-def test_speech_decoding_outlives_a_worker(cluster, killing, tmp_path, monkeypatch):
+def test_the_commands_learn_fit_score_and_evaluate_a_text(cluster, tmp_path, run):
+    folder = write_shards(talks().drop("talk"), tmp_path / "shards", 3)
+    Path("3.toml").write_text('[variables.word]\nparents = ["word[-1]", "word[-2]"]\n')
+
+    def results(*where):
+        commands = (
+            ["learn", folder, "--text", "text", "--derive", "cache", "-o", "learned.dbn"],
+            ["fit", "3.toml", folder, "--text", "text", "-o", "plain.dbn"],
+            ["score", "learned.dbn", folder],
+            ["evaluate", "learned.dbn", folder],
+        )
+        done = [run(*command, *where, "--json") for command in commands]
+        assert [each.exit_code for each in done] == [0] * 4, [each.stderr for each in done]
+        assert not any("cannot" in each.stderr or "alone" in each.stderr for each in done)
+        facts = [json.loads(each.stdout) for each in done]
+        figures = facts[2]["total"], facts[3]["log_likelihood"]
+        return dbnkit.load("learned.dbn"), dbnkit.load("plain.dbn"), figures
+
+    local, found = results("--workers", 1), results("--scheduler", cluster.address)
+    assert "cache" in found[0].variables
+    assert_same_model(found[0], local[0], talks(3, seed=1).drop("talk"))
+    assert_same_fit(found[1], local[1])
+    assert found[2] == pytest.approx(local[2], rel=1e-9)
+
+
+def test_a_language_model_outlives_a_worker_and_leaves_the_text_there(cluster, killing, tmp_path):
+    folder, layout = write_shards(talks(), tmp_path / "shards", 5, "talk"), {"group": "talk"}
+    options = {"derive": ["classes", "cache"], "lags": 2}
+    expected = dbnkit.learn(dbnkit.read(folder, text="text", **layout), workers=1, **options)
+    text = dbnkit.read_shards(folder, text="text", workers=cluster.client, **layout)
+    with killing(25):
+        found = dbnkit.learn(text, **options)
+    assert text.origin is None
+    assert_same_model(found, expected, talks(3, seed=1))
+
+
+def test_a_blank_ngram_takes_its_vocabulary_from_all_the_files(cluster, tmp_path):
+    folder = write_shards(talks().select("text"), tmp_path / "shards", 4)
+    blank = dbnkit.Network({"word": dbnkit.Backoff(parents=["word[-1]"])}).with_layout(text="text")
+    found = dbnkit.fit(blank, folder, workers=cluster.client)
+    assert_same_fit(found, dbnkit.fit(blank, folder, workers=1))
+
+
+def test_a_search_with_empty_cells_outlives_a_worker(cluster, killing, monkeypatch):
+    monkeypatch.setattr("dbnkit.learning.structural_em.MOST_ROUNDS", 2)
+    frame = chain(1200).with_columns(pl.when(pl.int_range(1200) % 5 > 0).then("b")).drop("d")
+    expected = dbnkit.learn_structure(frame, search="hc", workers=1)
+    with killing(40):
+        found = dbnkit.learn_structure(frame, search="hc", workers=cluster.client)
+    assert found.arcs == expected.arcs != []
+    assert found.history.search.score == pytest.approx(expected.history.search.score, rel=1e-9)
+
+
+@pytest.fixture
+def talk(tmp_path, monkeypatch):
+    """Speakers who take turns, in several portions. The last one's only file is missing."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("dbnkit.speech.portions.PORTION", 10)
+    monkeypatch.setattr("dbnkit.speech.portions.PORTION", 5)
     Path("lexicon.txt").write_text(LEXICON)
     write_corpus(Path(), "talk", [0.94, 1.0, 1.06], utterances=8, seed=0)
-    recogniser = dbnkit.train_speech("talk.csv", lexicon="lexicon.txt", workers=1)
-    assert len(portions(dbnkit.read_corpus("talk.csv").utterances)) > 1
-    expected = dbnkit.decode_speech(recogniser, "talk.csv", n_best=2, workers=1)
+    said = sorted(dbnkit.read_corpus("talk.csv").utterances, key=lambda each: each.id[-1])
+    corpus = dbnkit.Corpus([*said, dbnkit.Utterance("lost", tmp_path / "lost.wav", "ma")])
+    assert len(portions(corpus.utterances, whole_speakers=True)) == 4
+    return corpus
+
+
+def test_speech_decoding_and_alignment_outlive_a_worker(cluster, killing, talk):
+    recogniser = dbnkit.train_speech(talk, lexicon="lexicon.txt", workers=1)
+    jobs = (partial(dbnkit.decode_speech, n_best=2), dbnkit.align_speech)
     with killing(1):
-        found = dbnkit.decode_speech(recogniser, "talk.csv", n_best=2, workers=cluster.client)
-    assert len(found.transcriptions) == 24
-    assert found == expected
+        decoding, aligning = (job(recogniser, talk, workers=cluster.client) for job in jobs)
+    assert len(decoding.transcriptions) == len(aligning.alignments) == 24
+    assert [decoding, aligning] == [job(recogniser, talk, workers=1) for job in jobs]
+
+
+def test_speech_training_outlives_a_worker(cluster, killing, talk, monkeypatch):
+    for name, frames in {"SPLITTING_FRAMES": 20, "FITTING_FRAMES": 40}.items():
+        monkeypatch.setattr(f"dbnkit.speech.estimation.{name}", frames)  # Not all are sampled.
+    Path("own.toml").write_text(EVERY_KIND_OF_SPEECH_STEP)
+    train = partial(dbnkit.train_speech, talk, lexicon="lexicon.txt", network="own.toml")
+    with killing(60):
+        found = train(workers=cluster.client)
+    expected = train(workers=1)
+    assert found.failures == expected.failures != ()
+    assert found.parents == expected.parents
+    for ours, theirs in ((found.model, expected.model), (found.adapted, expected.adapted)):
+        means = (each.streams["observation"].mixtures.means for each in (ours, theirs))
+        np.testing.assert_allclose(*means, atol=1e-5)
+        assert {"context", "kind", "rate"} <= set(theirs.chains)
+        for name, table in theirs.chains.items():
+            np.testing.assert_allclose(ours.chains[name].cells, table.cells)
 
 
 def test_an_address_without_a_scheduler_is_a_plain_error(run, monkeypatch):

@@ -16,6 +16,7 @@ from dbnkit.learning import bootstrap
 from tests.cluster.tables import (
     PANEL,
     assert_same_fit,
+    assert_same_model,
     assert_same_network,
     blank_hmm,
     chain,
@@ -143,24 +144,64 @@ def test_impossible_rows_keep_their_numbers(both):
     assert found.history.fit.skipped == tuple("013468")
 
 
-@pytest.mark.parametrize(
-    ("change", "options", "job"),
-    [
-        (pl.when(pl.col("d") > 0).then("a"), {}, "empty cells"),
-        (pl.col("a"), {"score": "mdl-local"}, "This score"),
-        (pl.col("a") * 20 + pl.int_range(pl.len()) % 20, {}, "many states"),
-    ],
-)
-def test_what_needs_the_whole_table_says_so(both, monkeypatch, change, options, job):
-    whole, shards = both(chain(600).with_columns(change), discrete=["a"])
+def test_what_needs_the_whole_table_says_so(both, monkeypatch):
+    whole, shards = both(chain(600))
+    network = dbnkit.learn(whole, workers=1)
     with monkeypatch.context() as patch:
         patch.setattr("dbnkit.data.shards._memory", lambda: 1000)
-        with pytest.raises(DbnkitError, match=f"{job}.* half of this machine's memory"):
-            dbnkit.learn(shards, workers=1, **options)
-    with pytest.warns(DbnkitWarning, match=f"{job}.* cannot run on shards") as caught:
-        found = dbnkit.learn(shards, workers=1, **options)
-    assert len(caught) == 1
-    assert found.arcs == dbnkit.learn(whole, workers=1, **options).arcs
+        with pytest.raises(DbnkitError, match="half of this machine's memory"):
+            dbnkit.smooth(network, shards, ["a"])
+    with pytest.warns(DbnkitWarning, match="cannot run on shards"):
+        found = dbnkit.smooth(network, shards, ["a"])
+    np.testing.assert_array_equal(found["a"], dbnkit.smooth(network, whole, ["a"])["a"])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"score": "mdl-local"},
+        {"score": "perplexity"},
+        {"score": "modified-perplexity", "score_settings": {"weights": {"wide": 0.4}}},
+        {"score": "k2", "search": "pc"},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("layout", [PANEL, {"sequence": "unit"}, {}], ids=len)
+def test_a_variable_of_many_states(both, options, layout):
+    noise = np.random.default_rng(0).integers(35, size=len(frame := panel()))
+    frame = frame.with_columns(wide=pl.format("w{}", pl.col("wet") * 35 + noise))
+    frame = frame.select(*layout.values(), "wet", "sky", "kind", "wide")
+    whole, shards = both(frame, key=layout.get("group", layout.get("sequence")), **layout)
+    options = {"lags": int(bool(layout)), "workers": 1, **options}
+    found, expected = dbnkit.learn(shards, **options), dbnkit.learn(whole, **options)
+    assert_same_model(found, expected, whole)
+
+
+def holed(frame, *names):
+    empty = np.random.default_rng(1).random((len(names), len(frame))) < 0.15
+    pairs = zip(names, empty, strict=True)
+    return frame.with_columns(pl.when(pl.Series(~cells)).then(name) for name, cells in pairs)
+
+
+def test_empty_cells_get_the_same_draws(both):
+    frame = panel(36).with_columns(
+        pl.col("level") - 1e6, wide=pl.col("unit") % 9 * 2 + pl.col("wet")
+    )
+    whole, shards = both(holed(frame, "wet", "level", "wide"), 3, **PANEL)
+    found, expected = (dbnkit.learn(data, lags=1, workers=1) for data in (shards, whole))
+    assert "values drawn for the empty cells" in found.history.notes[0]
+    assert_same_model(found, expected, frame)
+    scores = [dbnkit.score(found, data, workers=1).total for data in (shards, whole)]
+    assert scores[0] == pytest.approx(scores[1], rel=1e-9)
+
+
+@pytest.mark.parametrize("options", [{"hidden": {"h": 2}}, {"hidden_static": {"h": 2}}], ids=str)
+def test_hidden_variables_get_the_same_draws(both, options, monkeypatch):
+    monkeypatch.setattr("dbnkit.learning.structural_em.MOST_ROUNDS", 2)
+    whole, shards = both(panel(36).select(*PANEL.values(), "wet", "sky"), 2, **PANEL)
+    found, expected = (dbnkit.learn(data, lags=1, workers=1, **options) for data in (shards, whole))
+    assert_same_network(found, expected)
 
 
 def test_shards_that_cut_a_sequence_or_a_group_are_refused(tmp_path):

@@ -15,7 +15,8 @@ from dbnkit.data.read import read
 from dbnkit.data.variable import START
 from dbnkit.distributions.table import Table
 from dbnkit.language import context, hypotheses
-from dbnkit.language.context import constant_in_groups, context_posteriors, word_log_probs
+from dbnkit.language.context import context_posteriors, word_log_probs
+from dbnkit.language.corpus import constant_in_groups
 from dbnkit.language.evaluation import evaluate_text
 from dbnkit.language.prior import ContextPrior
 from dbnkit.network.network import Network

@@ -10,7 +10,7 @@ import pytest
 
 import dbnkit
 from benchmarks.dynamic_networks import generate, recovery
-from dbnkit.learning.gibbs import filled_at_random, find_gaps, redrawn
+from dbnkit.learning.gibbs import filled_at_random, redrawn
 
 
 def noisy(rng, values, states=3, kept=0.8):
@@ -140,8 +140,7 @@ def test_gibbs_sampling_draws_from_the_posterior():
     s = np.ma.array([0, 0, 1] * copies, mask=[0, 1, 0] * copies)
     arrays = {"s": s, "u": np.tile([0, np.nan, 0], copies), "v": np.full(3 * copies, 5.0)}
     data, rng = dbnkit.Dataset.from_arrays(arrays, [3] * copies), np.random.default_rng(0)
-    gaps = find_gaps(data)
-    drawn = redrawn(network, filled_at_random(data, gaps, rng), gaps, 1, rng).columns
+    drawn = redrawn(network, filled_at_random(data, ["s", "u"], rng), 1, rng).columns
     assert drawn["s"][1::3].mean() == pytest.approx(0.14 / (0.16 + 0.14), abs=0.03)
     assert (drawn["u"][1::3].mean(), drawn["u"][1::3].var()) == pytest.approx((2, 0.2), abs=0.03)
     assert (data.columns["s"][1::3] < 0).all()

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 import polars as pl
 
-from dbnkit.data.columns import part_names
+from dbnkit.data.columns import check_label_count, part_names
 from dbnkit.data.conform import conform
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.labels import match_labels, natural_key
@@ -19,7 +19,6 @@ from dbnkit.data.static import Constancy, constancy, observed, shows_static
 from dbnkit.data.variable import Label, Variable, empty_column
 from dbnkit.data.written import WrittenDataset, as_written
 from dbnkit.runtime.errors import DbnkitError, listing
-from dbnkit.runtime.limits import MAX_STATES
 from dbnkit.runtime.progress import tell
 from dbnkit.runtime.spread import Spread
 
@@ -47,7 +46,7 @@ def agreed(
     # A vector whose numbers are all whole in some shard was taken for several variables there.
     vectors = [each for each in found.values() if not each.discrete and each.dimensions > 1]
     axes = {axis for each in vectors for axis in part_names(each.name, each.dimensions)}
-    places = {name: place for place, name in enumerate(order)}
+    places = {name: place for place, name in enumerate(dict.fromkeys(order))}
     names = sorted(found.keys() - axes, key=lambda n: places.get(n, places.get(f"{n}.0", 0)))
     variables = {name: found[name] for name in names}
     if find_static:
@@ -121,11 +120,7 @@ def _variable(name: str, surveys: Sequence[_Survey]) -> Variable:
         numbers = list(labels.difference(texts))
         matches = zip(numbers, match_labels(numbers, texts), strict=True)
         labels = {*texts, *(str(number) for number, match in matches if match is None)}
-    if len(labels) > MAX_STATES:
-        raise DbnkitError(
-            f"Column '{name}' has {len(labels):,} labels; the limit is {MAX_STATES:,}. "
-            "Leave it out with --ignore, or name it with --continuous."
-        )
+    check_label_count(len(labels), name, "the shards")
     return attrs.evolve(versions[0], states=tuple(sorted(labels, key=natural_key)))
 
 

@@ -64,13 +64,17 @@ def plain_cells(cells: pl.Series, source: str) -> pl.Series:
 
 def discrete_column(cells: pl.Series, source: str) -> Column:
     distinct, codes = distinct_cells(_plain_or_coded(cells, source))
-    if len(distinct) > MAX_STATES:
-        raise DbnkitError(
-            f"Column '{cells.name}' of {source} has {len(distinct):,} labels; the limit is "
-            f"{MAX_STATES:,}. Leave it out with --ignore, or name it with --continuous."
-        )
+    check_label_count(len(distinct), cells.name, source)
     states, codes = in_natural_order(as_labels(distinct), codes)
     return Variable(cells.name, states), codes
+
+
+def check_label_count(count: int, column: str, source: str) -> None:
+    if count > MAX_STATES:
+        raise DbnkitError(
+            f"Column '{column}' of {source} has {count:,} labels; the limit is "
+            f"{MAX_STATES:,}. Leave it out with --ignore, or name it with --continuous."
+        )
 
 
 def continuous_column(name: str, parts: Iterable[pl.Series], source: str) -> Column:

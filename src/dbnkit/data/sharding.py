@@ -1,8 +1,9 @@
 """Getting data to the workers: each reads its own Parquet files, or is sent a piece of a table."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,13 @@ from dbnkit.data.agreement import agreed, check_units
 from dbnkit.data.conform import conform
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.layout import Layout
+from dbnkit.data.parquet import scan_parquet
 from dbnkit.data.read import DataSource, as_dataset, layout_of
 from dbnkit.data.recode import Unseen
 from dbnkit.data.shards import Data, Extent, Shards
 from dbnkit.data.table import PARQUET_SUFFIXES, check_columns, read_table, shard_paths, source_name
-from dbnkit.data.variable import Variable
+from dbnkit.data.text_shards import as_one_text
+from dbnkit.data.variable import WORD, Variable
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike
 from dbnkit.runtime.progress import stage, tell
@@ -42,11 +45,6 @@ def read_shards(
     paths, roles = _parquet_files(source), layout_of(layout)
     if paths is None:
         raise DbnkitError("Shards are Parquet files: name their folder, or give a list of them.")
-    if roles.text is not None:
-        raise DbnkitError(
-            "A text is read on one machine: use `read`. To evaluate a language model on a cluster, "
-            "give `evaluate` the folder and the client."
-        )
     return _read_files(paths, source, partial(as_dataset, layout=roles), workers)
 
 
@@ -55,8 +53,7 @@ def as_data(source: DataSource, layout: Layout | None, workers: Workers) -> Data
     if isinstance(source, Shards):
         _check_holder(source, workers)
         return source
-    is_text = layout is not None and layout.text is not None  # Its vocabulary needs every word.
-    if is_text or not is_cluster(workers) or (paths := _parquet_files(source)) is None:
+    if not is_cluster(workers) or (paths := _parquet_files(source)) is None:
         return as_dataset(source, layout)
     return _read_files(paths, source, partial(as_dataset, layout=layout), workers)
 
@@ -73,20 +70,28 @@ def conform_data(
     task = partial(
         conform, variables=variables, layout=layout, unseen=unseen, workers=workers if whole else 1
     )
-    return prepared(source, task, list(variables), workers)
+    blank = [name for name, variable in variables.items() if not variable.states]
+    return prepared(source, task, list(variables), workers, blank)
 
 
 def prepared(
-    source: DataSource, task: Callable[[Any], Dataset], names: Sequence[str], workers: Workers
+    source: DataSource,
+    task: Callable[[Any], Dataset],
+    names: Sequence[str],
+    workers: Workers,
+    blank: Collection[str] = (),
 ) -> Data:
-    """What a task that conforms data to the variables of these names makes of each part."""
+    """What a task that conforms data to the variables of these names makes of each part.
+
+    The `blank` ones take their states from the data.
+    """
     if isinstance(source, Shards):
         _check_holder(source, workers)
         shards = agreed(source.parts.keep(task), names, source.source, find_static=False)
         return attrs.evolve(shards, origin=source.origin and task(source.origin))
     if not is_cluster(workers) or (paths := _parquet_files(source)) is None:
         return dealt_out(task(source), workers)
-    return _read_files(paths, source, task, workers, names)
+    return _read_files(paths, source, task, workers, names, blank)
 
 
 def dealt_out(data: Data, workers: Workers) -> Data:
@@ -130,6 +135,7 @@ def _read_files(
     read: Callable[[Path], Dataset],
     workers: Workers,
     names: Sequence[str] | None = None,
+    blank: Collection[str] | None = None,
 ) -> Shards:
     """`names` are a network's variables, which says which of them are static."""
     name = source_name(source)
@@ -140,7 +146,11 @@ def _read_files(
         if not any(heights):
             raise DbnkitError(f"There are no rows in {name}. A table needs at least one.")
         parts = files.only(np.flatnonzero(heights).tolist()).keep(read)
-        shards = agreed(parts, names or headers[0], name, find_static=names is None)
+        layout = next(parts.map(attrgetter("layout")))
+        if is_text := layout.shape == "sentences":
+            parts = as_one_text(parts, layout.min_count, name, blank)
+        order = names or [*[WORD] * is_text, *headers[0]]
+        shards = agreed(parts, order, name, find_static=names is None and not is_text)
         check_units(shards)
     return shards
 
@@ -150,9 +160,8 @@ def _header(path: Path) -> tuple[list[str], int]:
     if not path.is_file():
         raise DbnkitError(f"A worker finds no file {path}. Each must see every shard at its path.")
     try:
-        table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        names, height = table.collect_schema().names(), table.select(pl.len()).collect().item()
+        _, names, height = scan_parquet(path)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         frame = read_table(path)  # It says what is wrong.
         names, height = frame.columns, frame.height
-    return [name.strip() for name in names if not name.startswith("__index_level_")], height
+    return [name.strip() for name in names], height

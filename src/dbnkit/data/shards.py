@@ -187,11 +187,9 @@ def changed(data: Kind, task: Change | Sequence[Change]) -> Kind:
 
 def entry_bounds(data: Data, name: str) -> Integers:
     """Each part's first entry in this variable's whole column, and lastly the column's length."""
-    sizes = [(data.sequence_count, data.step_count)]
-    if isinstance(data, Shards):
-        sizes = [(extent.sequences, extent.steps) for extent in data.extents]
-    static = data.variable(name).static
-    return np.cumsum([0, *(sequences if static else steps for sequences, steps in sizes)])
+    if data.variable(name).static:
+        return np.array([*first_sequences(data), data.sequence_count])
+    return np.array([*first_steps(data), data.step_count])
 
 
 def gap_names(data: Data) -> list[str]:
@@ -227,13 +225,17 @@ def byte_count(data: Data) -> int:
 
 def first_sequences(data: Data) -> list[int]:
     """The number, in the whole, of each part's first sequence."""
-    return list(data.bounds[:-1].tolist()) if isinstance(data, Shards) else [0]
+    return list(accumulate((each.sequences for each in _all_but_last(data)), initial=0))
+
+
+def first_steps(data: Data) -> list[int]:
+    """The same for each part's first step."""
+    return list(accumulate((each.steps for each in _all_but_last(data)), initial=0))
 
 
 def first_units(data: Data) -> list[int]:
-    """As `first_sequences`, but of groups if there are any."""
-    extents = data.extents[:-1] if isinstance(data, Shards) else ()
-    return list(accumulate((each.groups or each.sequences for each in extents), initial=0))
+    """The same for each part's first group or, if there are none, sequence."""
+    return list(accumulate((e.groups or e.sequences for e in _all_but_last(data)), initial=0))
 
 
 def sequences_where(data: Data, test: Callable[[Dataset], Mask]) -> Integers:
@@ -260,6 +262,10 @@ def gathered(data: Data, job: str = "This") -> Dataset:
 def workers_within(data: Data, workers: Workers) -> Workers:
     """The workers for a task on one part. Shards are themselves worked on side by side."""
     return 1 if isinstance(data, Shards) else at_home(workers)
+
+
+def _all_but_last(data: Data) -> Sequence[Extent]:
+    return data.extents[:-1] if isinstance(data, Shards) else ()
 
 
 def _ending(steps: int, data: Dataset) -> Dataset:

@@ -1,10 +1,13 @@
 """The mean and variance of columns, in a form that adds up over shards."""
 
+from functools import partial
 from typing import Self
 
 import attrs
 import numpy as np
 
+from dbnkit.data.dataset import Dataset
+from dbnkit.data.shards import Data, parts_of
 from dbnkit.runtime.arrays import Array, Floats, Integers
 
 
@@ -37,3 +40,12 @@ class Summary:
     @property
     def variance(self) -> Floats:
         return self.squares / np.maximum(self.count, 1)
+
+
+def summary_of(data: Data, name: str) -> Summary:
+    """Of a continuous variable, in all the data."""
+    return parts_of(data).total(partial(_summary, name))
+
+
+def _summary(name: str, data: Dataset) -> Summary:
+    return Summary.of(data.columns[name])

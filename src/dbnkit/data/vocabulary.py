@@ -1,5 +1,6 @@
 """Open vocabularies: those of a text's words and of their factors."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from numbers import Integral
@@ -11,10 +12,11 @@ from dbnkit.data.dataset import Dataset
 from dbnkit.data.labels import recoded
 from dbnkit.data.shards import Data, parts_of
 from dbnkit.data.variable import SENTENCE_END, UNKNOWN_CODE, UNKNOWN_WORD, Label, Variable
-from dbnkit.data.written import WrittenDataset
+from dbnkit.data.written import WrittenDataset, as_written
 from dbnkit.runtime.arrays import Integers
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.limits import MAX_STATES
+from dbnkit.runtime.spread import Spread
 
 MARKERS = (UNKNOWN_WORD, SENTENCE_END)
 
@@ -26,26 +28,25 @@ def is_open(variable: Variable) -> bool:
 
 def with_vocabularies(data: WrittenDataset, names: Sequence[str]) -> WrittenDataset:
     """Give these variables the labels that occur `min_count` times, the commonest first."""
-    if not isinstance(data.layout.min_count, Integral) or data.layout.min_count < 1:
-        raise DbnkitError(
-            f"--min-count is a whole number from 1 up, not {data.layout.min_count!r}."
-        )
-    variables, columns, rare = dict(data.variables), dict(data.columns), {}
     for name in names:
-        labels, codes = np.array(variables[name].labels, dtype=object), columns[name]
-        kept = _common_codes(variables[name].labels, codes, data.layout.min_count)
-        if len(kept) > MAX_STATES:
-            raise DbnkitError(
-                f"'{name}' has {len(kept):,} different values in {data.source}; the limit is "
-                f"{MAX_STATES:,}. Raise --min-count."
-            )
+        labels, counts = data.variables[name].labels, _own_counts(name, data)
+        kept = _common_codes(name, labels, counts, data.layout.min_count, data.source)
         new_codes = np.full(len(labels), UNKNOWN_CODE)
         new_codes[kept] = np.arange(len(kept))
-        variables[name] = Variable(name, tuple(labels[kept]))
-        columns[name] = recoded(codes, new_codes, len(kept))
-        if len(kept) < len(labels):
-            rare[name] = labels[codes[columns[name] == UNKNOWN_CODE]]
-    return attrs.evolve(data, variables=variables, columns=columns, rare=rare)
+        data = _renumbered(data, Variable(name, tuple(labels[c] for c in kept.tolist())), new_codes)
+    return data
+
+
+def with_shared_vocabulary(
+    parts: Spread[Dataset], name: str, min_count: int, source: str
+) -> Spread[Dataset]:
+    """The same for the parts of one text. They send how often they have each label."""
+    found = parts.total(partial(_label_counts, name))
+    labels = [*MARKERS, *(label for label in found if label not in MARKERS)]
+    kept = _common_codes(
+        name, labels, np.array([found[each] for each in labels]), min_count, source
+    )
+    return parts.keep(partial(_in_vocabulary, Variable(name, tuple(labels[c] for c in kept))))
 
 
 def code_counts(codes: Integers, size: int) -> Integers:
@@ -66,8 +67,41 @@ def _own_counts(name: str, data: Dataset) -> Integers:
     return code_counts(data.columns[name], data.variable(name).size)
 
 
-def _common_codes(labels: Sequence[Label], codes: Integers, min_count: int) -> Integers:
-    counts = code_counts(codes, len(labels))
+def _label_counts(name: str, data: Dataset) -> Counter[Label]:
+    written = as_written(data, [name])
+    counts = _own_counts(name, written).tolist()
+    return Counter(dict(zip(written.variables[name].labels, counts, strict=True)))
+
+
+def _common_codes(
+    name: str, labels: Sequence[Label], counts: Integers, min_count: int, source: str
+) -> Integers:
+    if not isinstance(min_count, Integral) or min_count < 1:
+        raise DbnkitError(f"--min-count is a whole number from 1 up, not {min_count!r}.")
     common = np.flatnonzero(counts[len(MARKERS) :] >= min_count) + len(MARKERS)
+    if (size := len(MARKERS) + len(common)) > MAX_STATES:
+        raise DbnkitError(
+            f"'{name}' has {size:,} different values in {source}; the limit is "
+            f"{MAX_STATES:,}. Raise --min-count."
+        )
     spelled = np.array(sorted(common.tolist(), key=lambda code: str(labels[code])), np.int64)
     return np.append(range(len(MARKERS)), spelled[np.argsort(-counts[spelled], kind="stable")])
+
+
+def _in_vocabulary(vocabulary: Variable, data: Dataset) -> Dataset:
+    assert isinstance(data, WrittenDataset)
+    data = data.as_written(vocabulary.name)
+    labels = data.variables[vocabulary.name].labels
+    new_codes = [vocabulary.codes.get(str(label), UNKNOWN_CODE) for label in labels]
+    return _renumbered(data, vocabulary, np.array(new_codes))
+
+
+def _renumbered(data: WrittenDataset, vocabulary: Variable, new_codes: Integers) -> WrittenDataset:
+    """The labels that become `<unk>` are remembered."""
+    name, rare = vocabulary.name, dict(data.rare)
+    codes = data.columns[name]
+    column = recoded(codes, new_codes, vocabulary.size)
+    if np.count_nonzero(new_codes == UNKNOWN_CODE) > 1:
+        labels = np.array(data.variables[name].labels, dtype=object)
+        rare[name] = labels[codes[column == UNKNOWN_CODE]]
+    return attrs.evolve(data.with_column(vocabulary, column), rare=rare)

@@ -82,7 +82,9 @@ class Engine:
         max_active: int | None = None,
         scale: float = 1.0,
         single: bool = False,
+        first_step: int = 0,
     ) -> None:
+        self._first_step = first_step
         network.require_parameters()
         self._settings = settings_of(beam, max_active, scale)._replace(single=single and bool(beam))
         self._coverage = Coverage(network, data)
@@ -246,7 +248,7 @@ class Engine:
             outcome.log_probs[:] = self._observed(network, settings, pool)
             for index, part in enumerate(parts):
                 seed = int(np.random.SeedSequence([settings.seed, index]).generate_state(1)[0])
-                own = settings._replace(seed=seed << 30)
+                own = settings._replace(seed=(seed << 30) + self._first_step)
                 batches = part.batches(data, kept)
                 if goal.marginals:
                     batches, posteriors = part.with_room(batches, data.step_count)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dbnkit.counting.tally import Tally, tally
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.labels import recoded
+from dbnkit.data.shards import Data, parts_of
 from dbnkit.data.variable import END_CODE, UNKNOWN_CODE, WORD
-from dbnkit.data.vocabulary import code_counts
 from dbnkit.distributions.smoothing.split import INDUCED_CLASSES
 from dbnkit.language.exchange import Neighbours, exchange_pass
 from dbnkit.runtime.arrays import Integers, Mask
@@ -43,25 +43,30 @@ def class_counts(vocabulary_size: int) -> dict[str, int]:
 
 
 def induce_classes(
-    data: Dataset, sizes: Sequence[int], seed: int = 0, workers: Workers = None
+    data: Data, sizes: Sequence[int], seed: int = 0, workers: Workers = None
 ) -> list[Integers]:
     """For each number of classes, every word's class. Class 0 holds the sentence end alone.
 
     Words that are too rare in `data` to be in its vocabulary join the class of the unknown word.
     """
-    words, size = data.columns[WORD], data.variable(WORD).size
-    rare = code_counts(words, size) < data.layout.min_count
-    rare[END_CODE] = False
-    bigrams = count_bigrams(recoded(words, np.where(rare, UNKNOWN_CODE, range(size)), size), size)
+    bigrams = _count_bigrams(data)
     return list(parallel_map(partial(_exchange, bigrams, seed), sizes, workers))
 
 
-def count_bigrams(words: Integers, vocabulary_size: int) -> Bigrams:
-    words = words[words >= 0]
-    keys = np.roll(words, 1).astype(np.int64) * vocabulary_size + words
-    keys, counts = np.unique(keys, return_counts=True)
-    first, second = np.divmod(keys, vocabulary_size)
-    return Bigrams(first, second, counts, np.bincount(words, minlength=vocabulary_size))
+def _count_bigrams(data: Data) -> Bigrams:
+    pairs, size = tally(parts_of(data), _neighbouring), data.variable(WORD).size
+    rare = np.bincount(pairs.columns[1], pairs.counts, size) < data.layout.min_count
+    rare[END_CODE] = False
+    codes = np.where(rare, UNKNOWN_CODE, range(size))
+    pairs = Tally.of([codes[words] for words in pairs.columns], pairs.counts)
+    first, second = pairs.columns
+    frequencies = np.bincount(second, pairs.counts, size).astype(np.int64)
+    return Bigrams(first, second, pairs.counts, frequencies)
+
+
+def _neighbouring(data: Dataset) -> list[Integers]:
+    words = data.columns[WORD][data.columns[WORD] >= 0]
+    return [np.roll(words, 1), words]
 
 
 def _exchange(bigrams: Bigrams, seed: int, size: int) -> Integers:

@@ -86,20 +86,6 @@ def context_posteriors(
     return {name: found[name] for name in wanted}
 
 
-def constant_in_groups(data: Dataset) -> tuple[str, ...]:
-    """The static variables that never change within a group, where groups have several members."""
-    if data.groups is None or not (np.diff(data.groups) == 0).any():
-        return ()
-    constant = []
-    for name, variable in data.variables.items():
-        if variable.static and variable.discrete:
-            known = data.columns[name] >= 0
-            changes = np.diff(data.columns[name][known]) != 0
-            if not (changes & (np.diff(data.groups[known]) == 0)).any():
-                constant.append(name)
-    return tuple(constant)
-
-
 def lacks(model: WordModel, data: Dataset, name: str) -> bool:
     """Whether the variable is unknown anywhere in the text."""
     return name not in data.columns or bool(model.is_unknown(name, data.columns[name]).any())

@@ -11,8 +11,9 @@ import polars as pl
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
 from dbnkit.data.sharding import prepared
-from dbnkit.data.shards import Data, gathered, parts_of, workers_within
+from dbnkit.data.shards import Data, LedIn, gathered, with_lead_in, workers_within
 from dbnkit.data.variable import WORD
+from dbnkit.distributions.smoothing.cache import WINDOW
 from dbnkit.language.context import text_log_probs
 from dbnkit.language.corpus import conform_text, sentence_numbers
 from dbnkit.language.word_model import WordModel
@@ -79,9 +80,9 @@ def evaluate_text(network: Network, data: DataSource, workers: Workers = None) -
     """The perplexity of a text, with unknown context and factors summed out."""
     model = WordModel(network)
     text = prepared(data, partial(conform_text, model), list(network), workers)
-    if model.has_cache and text.group_count is None:
-        text = gathered(text, "Scoring a cache without --group")
-    parts = parts_of(text).keep(partial(_scored, model, workers_within(text, workers)))
+    parts = with_lead_in(text, WINDOW * model.has_cache).keep(
+        partial(_scored, model, workers_within(text, workers))
+    )
     total, of_known, known = parts.total(attrgetter("sums"))
     with np.errstate(over="ignore"):
         return TextEvaluation(
@@ -96,8 +97,8 @@ def evaluate_text(network: Network, data: DataSource, workers: Workers = None) -
         )
 
 
-def _scored(model: WordModel, workers: Workers, data: Dataset) -> _Scored:
-    log_probs = text_log_probs(model, data, workers)
-    known = data.columns[WORD] != model.unknown_code
+def _scored(model: WordModel, workers: Workers, part: LedIn) -> _Scored:
+    log_probs = text_log_probs(model, part.data, workers)[part.lead :]
+    known = part.data.columns[WORD][part.lead :] != model.unknown_code
     sums = log_probs.sum(), log_probs.sum(where=known), np.count_nonzero(known)
     return _Scored(log_probs, np.array(sums))

@@ -7,12 +7,11 @@ import attrs
 import numpy as np
 
 from dbnkit.data.conform import SEQUENCE
-from dbnkit.data.dataset import Dataset
 from dbnkit.data.layout import Layout
 from dbnkit.data.read import DataSource
 from dbnkit.data.sharding import as_data, conform_data
-from dbnkit.data.shards import Data, parts_of
-from dbnkit.data.summaries import Summary
+from dbnkit.data.shards import Data
+from dbnkit.data.summaries import Summary, summary_of
 from dbnkit.data.variable import WORD, Label, Variable, as_states
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Discrete, Distribution, chained
@@ -106,9 +105,7 @@ def with_neutral_parameters(network: Network, data: Data) -> Network:
         if name not in data.variables:
             variables[name] = _hidden_variable(network[name], name, variables, data.source)
 
-    @cache
-    def summary(name: str) -> Summary:
-        return parts_of(data).total(partial(_summary, name))
+    summary = cache(partial(summary_of, data))
 
     def neutral(name: str, stage: Distribution) -> Distribution:
         if not stage.blank:
@@ -149,10 +146,6 @@ def _hidden_variable(
             "variable, say how many states it has."
         )
     return variable
-
-
-def _summary(name: str, data: Dataset) -> Summary:
-    return Summary.of(data.columns[name])
 
 
 def _pooled(leaf: Gaussian, column: Summary) -> Gaussian:

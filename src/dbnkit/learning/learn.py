@@ -7,17 +7,16 @@ from typing import Any
 import attrs
 import numpy as np
 
-from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
 from dbnkit.data.sharding import as_data
-from dbnkit.data.shards import Data, Shards
+from dbnkit.data.shards import Data, gap_names
 from dbnkit.distributions.backoff import Backoff
 from dbnkit.distributions.base import Distribution
 from dbnkit.distributions.input import Input
 from dbnkit.learning.backoff import learn_backoff
 from dbnkit.learning.families import ESS, SHRINKAGE, network_to_fit
 from dbnkit.learning.fit import fit
-from dbnkit.learning.gibbs import Gaps, find_gaps, redrawn
+from dbnkit.learning.gibbs import redrawn, repeated
 from dbnkit.learning.options import Options
 from dbnkit.learning.placing import placed
 from dbnkit.learning.structural_em import SWEEPS, without
@@ -111,24 +110,22 @@ def _large_families(
 
 def _fit_small(blank: Network, data: Data, filled: Data, options: Options) -> Network:
     smoothed = partial(fit, ess=options.ess or ESS, shrinkage=SHRINKAGE, workers=options.workers)
-    if isinstance(data, Shards) or isinstance(filled, Shards):  # They are complete.
-        return smoothed(blank, filled.select(blank), workers=None)
     hidden = [name for name in blank if name not in data.variables]
     data, filled = data.select(n for n in blank if n not in hidden), filled.select(blank)
-    network, gaps = smoothed(blank, filled), find_gaps(data)
+    network, gaps = smoothed(blank, filled), gap_names(data)
     if gaps and not _suits_exact_em(network, gaps):
         if not hidden:
-            return _fit_to_draws(network, filled, gaps, options)
+            return _fit_to_draws(network, filled, options)
         data = without(filled, hidden)
     if not (gaps or hidden):
         return network
     try:
         return smoothed(network, data)
     except DbnkitError:  # Within one step, too, the empty cells can be too entangled.
-        return _fit_to_draws(network, filled, gaps, options)
+        return _fit_to_draws(network, filled, options)
 
 
-def _suits_exact_em(network: Network, gaps: Gaps) -> bool:
+def _suits_exact_em(network: Network, gaps: list[str]) -> bool:
     reach: dict[str, int] = {}
     for family in network.structure.parents.values():
         for name, lag in family:
@@ -140,14 +137,13 @@ def _suits_exact_em(network: Network, gaps: Gaps) -> bool:
     return states <= MOST_EXACT_STATES
 
 
-def _fit_to_draws(network: Network, filled: Dataset, gaps: Gaps, options: Options) -> Network:
+def _fit_to_draws(network: Network, filled: Data, options: Options) -> Network:
     """Monte Carlo EM, on copies of the data that each draw their own values for the empty cells."""
     copies = min(DRAWS, 1 + DRAWN_STEPS // filled.step_count)
-    filled = filled.take(np.tile(np.arange(filled.sequence_count), copies))
-    gaps = {name: np.concatenate([empty] * copies) for name, empty in gaps.items()}
+    filled = repeated(filled, copies)
     rng, ess = np.random.default_rng(options.seed), copies * (options.ess or ESS)
     for _ in range(2):
-        filled = redrawn(network, filled, gaps, SWEEPS, rng)
+        filled = redrawn(network, filled, SWEEPS, rng)
         network = fit(
             network, filled, ess=ess, shrinkage=copies * SHRINKAGE, workers=options.workers
         )

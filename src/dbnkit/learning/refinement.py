@@ -9,9 +9,10 @@ import numpy as np
 
 from dbnkit.data.conform import conform
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.joining import joined
 from dbnkit.data.read import DataSource, as_dataset
-from dbnkit.data.variable import Variable, code_type
-from dbnkit.learning.gibbs import find_gaps
+from dbnkit.data.shards import gap_names
+from dbnkit.data.variable import Variable
 from dbnkit.learning.options import Options
 from dbnkit.learning.slices import transition_problem
 from dbnkit.runtime.arrays import Mask
@@ -53,14 +54,14 @@ def refine(
     that concern the score, which by default is "bcge" (for discrete data, "bde").
     """
     if isinstance(theory, Theory):
-        dataset, chosen = _joined(theory.data, data), attrs.evolve(theory.options, **options)
+        dataset, chosen = _extended(theory.data, data), attrs.evolve(theory.options, **options)
         order = order or theory.order
     elif isinstance(theory, Knowledge):
         dataset = as_dataset(data)
         chosen = Options(**{"score": "bcge", "knowledge": theory, **options})
     else:
         raise DbnkitError(f"Refine Knowledge, as from dbnkit.read_knowledge, not {theory!r}.")
-    if gaps := find_gaps(dataset):
+    if gaps := gap_names(dataset):
         raise DbnkitError(f"Refining needs complete data, and {listing(gaps)} has empty cells.")
     problem = transition_problem(dataset, chosen)
     candidates, earlier = problem.candidates, precedence(problem, order)
@@ -102,24 +103,20 @@ def _posterior(problem: Problem, child: int, possible: Mask) -> dict[Parents, fl
     return dict(zip(scores, (weights / weights.sum()).tolist(), strict=True))
 
 
-def _joined(old: Dataset, source: DataSource) -> Dataset:
+def _extended(old: Dataset, source: DataSource) -> Dataset:
     """The cases of both, with every state that either has."""
     new = as_dataset(source, old.layout)
     variables = {name: _widened(each, new.variable(name)) for name, each in old.variables.items()}
     new = conform(source, variables, old.layout)
-    columns = {
-        name: np.concatenate(
-            [old.columns[name], new.columns[name]],
-            dtype=code_type(variable.size) if variable.discrete else np.float64,
+    if old.groups is None or new.groups is None:
+        new = attrs.evolve(
+            new, groups=None if old.groups is None else np.arange(new.sequence_count)
         )
-        for name, variable in variables.items()
-    }
-    offsets = np.concatenate([old.offsets, old.step_count + new.offsets[1:]])
-    groups = None
-    if old.groups is not None:
-        later = np.arange(new.sequence_count) if new.groups is None else new.groups
-        groups = np.concatenate([old.groups, old.groups[-1] + 1 + later])
-    return Dataset(variables, columns, offsets, layout=old.layout, groups=groups)
+    batches = [
+        Dataset(variables, each.columns, each.offsets, layout=old.layout, groups=each.groups)
+        for each in (old, new)
+    ]
+    return joined(batches, old.source, renumber_rows=False)
 
 
 def _widened(old: Variable, new: Variable) -> Variable:

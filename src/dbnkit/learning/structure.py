@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import attrs
 
 from dbnkit.counting.columns import has_words
-from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
 from dbnkit.data.sharding import as_data, conform_data
-from dbnkit.data.shards import Data
+from dbnkit.data.shards import Data, gap_names
 from dbnkit.data.variable import WORD
-from dbnkit.learning.gibbs import find_gaps
+from dbnkit.distributions.smoothing.cache import CACHE
 from dbnkit.learning.options import Options
 from dbnkit.learning.placing import note_small_search, placed
 from dbnkit.learning.scoring import Scores, score_complete
@@ -50,9 +49,7 @@ def search_data(data: Data, options: Options) -> Learned:
     make_search(options.search, **options.search_settings)  # A misspelling fails before any work.
     job = Job(data, options)
     note_small_search(data)
-    if isinstance(data, Dataset) and (
-        options.hidden or options.hidden_static or _has_gaps(data, options)
-    ):
+    if options.hidden or options.hidden_static or _has_gaps(data, options):
         from dbnkit.learning.structural_em import completed
 
         data = completed(data, options, job)
@@ -70,8 +67,8 @@ def search_data(data: Data, options: Options) -> Learned:
     return Learned(found.structure.with_history(history), problem.score)
 
 
-def _has_gaps(data: Dataset, options: Options) -> bool:
-    return any(name not in options.inputs for name in find_gaps(data))
+def _has_gaps(data: Data, options: Options) -> bool:
+    return any(name not in options.inputs for name in gap_names(data))
 
 
 def _record(found: Found, options: Options, finished: bool) -> SearchRecord:
@@ -116,7 +113,9 @@ def score(
     """
     if isinstance(model, Network):
         structure = model.structure
-        dataset = conform_data(data, model.variables, model.table_layout, workers)
+        dataset = conform_data(
+            data, model.variables, model.table_layout, workers, {CACHE: "back-off"}
+        )
     else:
         structure, dataset = model, as_data(data, None, workers)
     if lacking := [name for name in structure.parents if name not in dataset.variables]:
@@ -132,12 +131,12 @@ def score(
         score=score, ess=ess, score_settings=settings, inputs=inputs, seed=seed, workers=workers
     )
     dataset, options = placed(dataset, options)
-    if isinstance(dataset, Dataset) and _has_gaps(dataset, options):
+    if _has_gaps(dataset, options):
         dataset = _completed(structure, dataset, options)
     return score_complete(structure, dataset, options)
 
 
-def _completed(structure: Structure, data: Dataset, options: Options) -> Dataset:
+def _completed(structure: Structure, data: Data, options: Options) -> Data:
     from dbnkit.learning.families import network_to_fit
     from dbnkit.learning.structural_em import completed, completed_under
 

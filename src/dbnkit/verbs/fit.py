@@ -13,7 +13,6 @@ from dbnkit.network.network import Network
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike, writable_file
 from dbnkit.runtime.progress import tell
-from dbnkit.runtime.workers import kept_home
 from dbnkit.structure.structure import Structure
 
 # A resumed job may differ in these, and still be the same job.
@@ -43,11 +42,9 @@ def fit(
     if not isinstance(model, Structure):
         model = as_network(model)
     if isinstance(model, Network) and model.models_text:
-        from dbnkit.language.context import constant_in_groups
-        from dbnkit.language.corpus import training_text
+        from dbnkit.language.corpus import constant_in_groups, training_text
 
-        options["workers"] = kept_home(options.get("workers"), "Fitting a language model")
-        data = training_text(model, data)
+        data = training_text(model, data, options.get("workers"))
         model = attrs.evolve(model, per_group=constant_in_groups(data))
     if snapshot is None:
         return fitting.fit(model, data, **options)

@@ -12,7 +12,6 @@ from dbnkit.learning.scoring import Scores
 from dbnkit.network.network import Network
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike
-from dbnkit.runtime.workers import kept_home
 from dbnkit.structure.knowledge import Knowledge
 from dbnkit.structure.structure import Structure
 
@@ -35,7 +34,6 @@ def learn(
     if dataset.layout.shape == "sentences":
         from dbnkit.language.learn import learn_language_model
 
-        options["workers"] = kept_home(options.get("workers"), "Learning a language model")
         return learn_language_model(dataset, derive=derive, **options)
     if derive:
         raise DbnkitError("Variables are derived from words. Name the sentences with --text.")
@@ -74,5 +72,5 @@ def score(
     if isinstance(model, Network) and model.models_text:
         from dbnkit.language.corpus import training_text
 
-        data = training_text(model, data)
+        data = training_text(model, data, settings.get("workers"))
     return structure.score(model, data, score, **settings)
