@@ -9,7 +9,7 @@ from dbnkit import DbnkitWarning
 from dbnkit.speech import features
 from dbnkit.speech.clips import listen, usual_rate
 from dbnkit.speech.corpus import Utterance
-from dbnkit.speech.front_end import FrontEnd
+from dbnkit.speech.front_end import FrontEnd, speaker_moments
 from tests.speech.synthetic import RATE, say
 
 SAMPLES, _ = say(["see", "mesh", "ma"], np.random.default_rng(0))
@@ -153,6 +153,7 @@ def test_normalising_removes_a_speakers_microphone(tmp_path):
     dull = np.convolve(long, [0.5, 0.4])[:-1]
     paths = [written(tmp_path / "a.wav", long), written(tmp_path / "b.wav", dull)]
     clips, _ = listen([Utterance(path.stem, path) for path in paths], RATE, workers=1)
-    plain, filtered = FrontEnd.suited_to(clips, RATE, bands=1).cepstra(clips)
+    speakers = [speaker_moments([clip], RATE, bands=1) for clip in clips]
+    plain, filtered = FrontEnd.suited_to(speakers, RATE, bands=1).cepstra(clips)
     assert np.abs(np.log(clips[0].energies / clips[1].energies)).mean() > 0.5
     assert np.abs(plain - filtered).mean() < 0.2

@@ -1,3 +1,8 @@
+import io
+import subprocess
+import sys
+import zipfile
+
 import attrs
 import numpy as np
 import pytest
@@ -8,7 +13,21 @@ from dbnkit.runtime.errors import DbnkitWarning
 from dbnkit.speech import paths, schedule
 from dbnkit.speech.defaults import NETWORK
 from dbnkit.speech.description import network_names, network_text, parse_description
+from dbnkit.speech.material import Material
 from tests.speech.synthetic import RATE, record, write_corpus
+
+KILLED_ONCE_ADAPTED = """
+import os, signal, sys, dbnkit
+from dbnkit.speech.material import Material
+
+def aligned(material, model, align=Material.aligned):
+    if material.maps("observation"):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return align(material, model)
+
+Material.aligned = aligned
+dbnkit.train_speech(sys.argv[1], lexicon=sys.argv[2], snapshot=sys.argv[3], workers=1)
+"""
 
 
 @pytest.fixture
@@ -40,6 +59,25 @@ def test_a_saved_recogniser_decodes_alike(recogniser, saved, unheard):
     assert decodings[0].transcriptions == decodings[1].transcriptions
 
 
+@pytest.mark.parametrize("spoil", [lambda x: x.astype(np.int8), lambda x: x * np.nan])
+def test_a_saved_recogniser_with_a_spoiled_array_is_refused(saved, tmp_path, spoil):
+    with zipfile.ZipFile(saved) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    for name in filter(lambda name: name.endswith(".npy"), members):
+        spoiled = io.BytesIO()
+        np.save(spoiled, spoil(np.load(io.BytesIO(members[name]))))
+        with zipfile.ZipFile(tmp_path / "model.dbn", "w") as archive:
+            for each, content in (members | {name: spoiled.getvalue()}).items():
+                archive.writestr(each, content)
+        with pytest.raises(DbnkitError, match="is damaged"):
+            load(tmp_path / "model.dbn")
+
+
+def test_a_bad_seed_is_refused(train):
+    with pytest.raises(DbnkitError, match="seed must be"):
+        train(seed=-1)
+
+
 def test_learning_keeps_the_column_that_changes_the_sound(train, tmp_path):
     path = tmp_path / "own.toml"
     path.write_text('learn_parents = true\n[observed.observation]\nparents = ["phone", "state"]')
@@ -55,21 +93,15 @@ def test_training_in_parts_changes_nothing(train, recogniser, monkeypatch):
     np.testing.assert_allclose(means(train()), means(recogniser), atol=1e-4)
 
 
-def test_training_resumes_from_its_last_round(train, recogniser, tmp_path, monkeypatch):
-    snapshot, realign, calls = tmp_path / "snapshot.dbn", schedule.Trainer._realign, []
-    last = len(schedule.EARLY_COMPONENTS) + len(schedule.LATE_COMPONENTS)
-
-    def interrupted_once(trainer, components):
-        calls.append(components)
-        if len(calls) == last:
-            raise KeyboardInterrupt
-        realign(trainer, components)
-
-    monkeypatch.setattr(schedule.Trainer, "_realign", interrupted_once)
-    with pytest.raises(KeyboardInterrupt):
-        train(snapshot=snapshot)
+def test_killed_training_resumes_from_its_last_round(
+    train, folder, recogniser, tmp_path, monkeypatch
+):
+    snapshot, align, rounds = tmp_path / "snapshot.dbn", Material.aligned, []
+    files = folder / "train.csv", folder / "lexicon.txt", snapshot
+    assert subprocess.run([sys.executable, "-c", KILLED_ONCE_ADAPTED, *files]).returncode == -9
+    monkeypatch.setattr(Material, "aligned", lambda *both: rounds.append(1) or align(*both))
     np.testing.assert_array_equal(means(train(snapshot=snapshot)), means(recogniser))
-    assert len(calls) == last + 1
+    assert len(rounds) == len(schedule.LATE_COMPONENTS)
 
     kept = snapshot.read_bytes()
     with pytest.raises(DbnkitError, match="not a snapshot of these"):

@@ -14,6 +14,7 @@ from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.speech.features import spliced
+from dbnkit.speech.front_end import finite_reals
 from dbnkit.speech.phones import STATES_PER_PHONE
 from dbnkit.speech.tying import Tying
 
@@ -34,10 +35,10 @@ class Outline(NamedTuple):
 class Mixtures:
     """A mixture of Gaussians for each sound. A weight of zero marks an unused component."""
 
-    shares: Floats
-    weights: Floats
-    means: Floats
-    variances: Floats
+    shares: Floats = attrs.field(validator=finite_reals)
+    weights: Floats = attrs.field(validator=finite_reals)
+    means: Floats = attrs.field(validator=finite_reals)
+    variances: Floats = attrs.field(validator=finite_reals)
 
     def __attrs_post_init__(self) -> None:
         _ = self.network
@@ -77,7 +78,7 @@ class Mixtures:
 class Stream:
     """An observed variable: its `projection` of spliced cepstra, and the sounds that explain it."""
 
-    projection: Array
+    projection: Array = attrs.field(validator=finite_reals)
     tying: Tying
     mixtures: Mixtures
 

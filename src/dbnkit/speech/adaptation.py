@@ -1,6 +1,6 @@
 """Moving each speaker's observations towards the sounds that they were aligned with."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -60,7 +60,7 @@ def transforms(
     return np.concatenate(list(parallel_map(task, groups, workers)), dtype=np.float32)
 
 
-def apply(maps: Array, frames: Array, speakers: Sequence[Integers]) -> None:
+def apply(maps: Iterable[Array], frames: Array, speakers: Iterable[Integers]) -> None:
     """Put each speaker's frames through that speaker's map, in place."""
     for transform, own in zip(maps, speakers, strict=True):
         for first in range(0, len(own), MOST_FRAMES):

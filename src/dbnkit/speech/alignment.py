@@ -1,6 +1,7 @@
 """Finding when each word and phone of a transcript is said."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,8 +10,7 @@ import numpy as np
 
 from dbnkit.distributions.base import spans
 from dbnkit.runtime.arrays import Array, Integers
-from dbnkit.runtime.progress import stage
-from dbnkit.runtime.workers import Workers, pooled
+from dbnkit.runtime.workers import Workers
 from dbnkit.speech.clips import Clip
 from dbnkit.speech.composition import Composition
 from dbnkit.speech.confidence import phone_confidences
@@ -20,7 +20,7 @@ from dbnkit.speech.features import FRAME_SHIFT
 from dbnkit.speech.lexicon import Word
 from dbnkit.speech.paths import best_paths, evidence, following, manageable, with_context
 from dbnkit.speech.phones import ANY_SPEECH, STATES_PER_PHONE
-from dbnkit.speech.portions import portions
+from dbnkit.speech.portions import outcomes_by_id, portions, reachable
 from dbnkit.speech.recogniser import Recogniser
 from dbnkit.speech.results import Aligning, Alignment, Interval
 from dbnkit.speech.transcripts import Transcript, transcribed, unknown_words
@@ -125,17 +125,15 @@ class _Job:
 
 def align_corpus(recogniser: Recogniser, corpus: Corpus, workers: Workers) -> Aligning:
     unknown = unknown_words(corpus.utterances, recogniser.lexicon)
-    outcomes: dict[str, Alignment | Failure] = {}
-    with pooled(workers) as pool, stage("Aligning", len(corpus.utterances)) as advance:
-        for portion in portions(corpus.utterances):
-            outcomes |= _outcomes(recogniser, portion, pool)
-            advance(len(portion))
-    ordered = [*corpus.failures, *(outcomes[each.id] for each in corpus.utterances)]
-    return Aligning(
-        tuple(each for each in ordered if isinstance(each, Alignment)),
-        tuple(each for each in ordered if isinstance(each, Failure)),
-        unknown,
-    )
+    work = portions(reachable(corpus.utterances, workers))
+    outcomes = outcomes_by_id(partial(_outcomes, recogniser), work, workers, "Aligning")
+    alignments, failures = [], list(corpus.failures)
+    for utterance in corpus.utterances:
+        if isinstance(outcome := outcomes[utterance.id], Failure):
+            failures.append(outcome)
+        else:
+            alignments.append(attrs.evolve(outcome, utterance=utterance))
+    return Aligning(tuple(alignments), tuple(failures), unknown)
 
 
 def _outcomes(

@@ -1,6 +1,5 @@
 """Listening to a corpus: each utterance becomes mel energies, or a failure with its cause."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -10,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dbnkit.runtime.arrays import Array
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, counted, listing
+from dbnkit.runtime.errors import DbnkitError, counted, listing, warn
 from dbnkit.runtime.workers import Workers, parallel_map
 from dbnkit.speech.audio import blocks_of, opened, rate_and_duration
 from dbnkit.speech.corpus import Failure, Seconds, Utterance
@@ -33,13 +32,13 @@ class Clip(NamedTuple):
     """How a copy for training differs from the recording."""
 
     @property
-    def person(self) -> str:
-        """The speaker. A clip without one is taken to have a speaker of its own."""
-        return self.utterance.speaker or f"\n{self.utterance.id}"
-
-    @property
     def frames(self) -> int:
         return len(self.energies)
+
+
+def person_of(utterance: Utterance) -> str:
+    """The speaker. An utterance without one is taken to have a speaker of its own."""
+    return utterance.speaker or f"\n{utterance.id}"
 
 
 def usual_rate(utterances: Iterable[Utterance]) -> int:
@@ -57,13 +56,11 @@ def listen(
     outcomes = list(parallel_map(partial(_clip, rate=rate), utterances, workers))
     clips = [each for each in outcomes if isinstance(each, Clip)]
     if narrow := [clip for clip in clips if clip.file_rate < rate]:
-        warnings.warn(
+        warn(
             f"The model listens up to {rate // 2:,} Hz, but the bandwidth of "
             f"{counted(len(narrow), 'recording')} ({listing(c.utterance.id for c in narrow)}) ends "
             f"at {min(c.file_rate for c in narrow) // 2:,} Hz. Expect more errors there, or train "
-            "on audio of that sample rate.",
-            DbnkitWarning,
-            stacklevel=2,
+            "on audio of that sample rate."
         )
     return clips, [each for each in outcomes if isinstance(each, Failure)]
 
@@ -101,5 +98,5 @@ def by_speaker(clips: Sequence[Clip]) -> list[list[int]]:
     """The positions of each speaker's clips. Changed copies count as another speaker's."""
     groups: dict[tuple[str, str], list[int]] = {}
     for position, clip in enumerate(clips):
-        groups.setdefault((clip.person, clip.change), []).append(position)
+        groups.setdefault((person_of(clip.utterance), clip.change), []).append(position)
     return list(groups.values())

@@ -1,6 +1,6 @@
 """Phone models and a word automaton, put together into one ordinary network."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 import attrs
@@ -14,6 +14,7 @@ from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Floats, Integers
 from dbnkit.speech.acoustic_model import AcousticModel, Stream
 from dbnkit.speech.description import PHONE_STATE, SPELLED, TRANSITION
+from dbnkit.speech.lexicon import Word
 from dbnkit.speech.phones import ANY_SPEECH, STATES_PER_PHONE, WORD_EDGE
 from dbnkit.speech.tying import distinct
 from dbnkit.speech.word_graph import WordGraph
@@ -71,7 +72,7 @@ class Composition:
     def variables(self) -> Mapping[str, Variable]:
         """The variables that a pronunciation and a position in it fix."""
         neighbours = (*self.phones, WORD_EDGE)
-        entries = tuple(dict.fromkeys(word.entry or ANY_SPEECH for word in self.graph.words))
+        entries = word_variable(self.graph.words).labels
         numbers = tuple(range(STATES_PER_PHONE))
         states: list[tuple[Label, ...]] = [self.phones, numbers, neighbours, neighbours, entries]
         return {name: Variable(name, labels) for name, labels in zip(SPELLED, states, strict=True)}
@@ -204,6 +205,11 @@ class Composition:
         columns |= dict(zip(free, others, strict=True))
         sounds = stream.tying.sounds(columns, variables)
         return _fixed([*(columns[name] for name in parents), sounds], parents, stream.tying.size)
+
+
+def word_variable(words: Iterable[Word]) -> Variable:
+    """Its states are the lexicon's entries, and one for all the words that it lacks."""
+    return Variable("word", tuple(dict.fromkeys(word.entry or ANY_SPEECH for word in words)))
 
 
 def stream_variables(observed: str) -> tuple[str, str]:

@@ -1,23 +1,18 @@
 """Recognition: a search for the plausible words, and then the best sentences among them."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from itertools import islice
 
-import attrs
-
 from dbnkit.language.word_error import WordError, word_error
-from dbnkit.runtime.progress import stage
-from dbnkit.runtime.spread import spread
-from dbnkit.runtime.workers import Workers, is_cluster, pooled
+from dbnkit.runtime.workers import Workers
 from dbnkit.speech.corpus import Corpus, Failure, Utterance
 from dbnkit.speech.languages import Grammar, LanguageModel
 from dbnkit.speech.lattice import Lattice, Segment, Sentence
 from dbnkit.speech.lexicon import Lexicon
-from dbnkit.speech.portions import portions
+from dbnkit.speech.portions import outcomes_by_id, portions, reachable
 from dbnkit.speech.recogniser import Recogniser
 from dbnkit.speech.results import Decoding, Hypothesis, Interval, Transcription
-from dbnkit.speech.search import Readings, Search, Stretches
+from dbnkit.speech.search import Search, Stretches
 
 # Frames are not independent, as the network takes them to be, so their evidence is tempered.
 POSTERIOR_SCALE = 0.07
@@ -32,12 +27,13 @@ def decode_corpus(
     workers: Workers,
 ) -> Decoding:
     search = Search.of(recogniser, language.graph, beam)
-    readings = {each.id: language.readings(each, recogniser.columns) for each in corpus.utterances}
+    utterances = reachable(corpus.utterances, workers)
+    readings = {each.id: language.readings(each, recogniser.columns) for each in utterances}
     work = [
         [[reading for reading, _ in readings[each.id]] for each in portion]
-        for portion in portions(corpus.utterances)
+        for portion in portions(utterances)
     ]
-    found = _searched(search, work, workers)
+    found = outcomes_by_id(search.run, work, workers, "Decoding")
     references = _references(corpus, language, recogniser.lexicon)
     transcriptions, failures = [], list(corpus.failures)
     for utterance in corpus.utterances:
@@ -50,25 +46,6 @@ def decode_corpus(
             cause = "No sentence that is allowed fits into it. It may be too short."
             failures.append(Failure(key, cause))
     return Decoding(tuple(transcriptions), tuple(failures), _errors(references, transcriptions))
-
-
-def _searched(
-    search: Search, work: Sequence[Sequence[Readings]], workers: Workers
-) -> dict[str, list[Stretches] | Failure]:
-    found: dict[str, list[Stretches] | Failure] = {}
-    # A cluster's workers take a portion each, and threads share one.
-    across, within = (workers, 1) if is_cluster(workers) else (1, workers)
-    if is_cluster(workers):
-        work = [[list(map(_from_anywhere, own)) for own in portion] for portion in work]
-    with pooled(within) as pool, stage("Decoding", sum(map(len, work))) as advance:
-        for outcomes in spread(work, across).map(partial(search.run, workers=pool)):
-            found |= outcomes
-            advance(len(outcomes))
-    return found
-
-
-def _from_anywhere(utterance: Utterance) -> Utterance:
-    return attrs.evolve(utterance, audio=utterance.audio.absolute())
 
 
 def _best(

@@ -70,6 +70,7 @@ def _analysis(rate: int) -> tuple[Array, Array]:
     return (np.hanning(length) ** 0.85).astype(np.float32), filters.astype(np.float32)
 
 
+@cache
 def frequency_warp(rate: int, factor: float) -> Array:
     """The map that gives each filter the log energy from `factor` times its own frequency."""
     centres = _edges(rate)[1:-1]

@@ -1,10 +1,11 @@
 """From clips to cepstra that are alike across microphones and speakers."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import attrs
 import numpy as np
+from attrs.validators import instance_of
 
 from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.errors import DbnkitError
@@ -21,31 +22,34 @@ MEAN_PRIOR_FRAMES = 50
 SPREAD_PRIOR_FRAMES = 500
 
 
+def finite_reals(owner: object, field: "attrs.Attribute[Any]", array: Array) -> None:
+    """The validator of an array that a model file holds."""
+    if array.dtype not in (np.float32, np.float64) or not np.isfinite(array).all():
+        raise DbnkitError(f"A recogniser's {field.name} must be finite floating-point numbers.")
+
+
 @attrs.frozen(eq=False)
 class FrontEnd:
     """The `mean` and `variance` are those of a typical training speaker's cepstra."""
 
-    rate: int
-    bands: int
-    mean: Floats
-    variance: Floats
+    rate: int = attrs.field(validator=instance_of(int))
+    bands: int = attrs.field(validator=instance_of(int))
+    mean: Floats = attrs.field(validator=finite_reals)
+    variance: Floats = attrs.field(validator=finite_reals)
 
     def __attrs_post_init__(self) -> None:
         if not (LOWEST_RATE <= self.rate <= HIGHEST_RATE and 1 <= self.bands <= MOST_BANDS):
             raise DbnkitError("The front end's sample rate or number of bands is out of range.")
-        if (
-            not self.mean.shape
-            == self.variance.shape
-            == (self.bands * cepstra_per_band(self.bands),)
-        ):
-            raise DbnkitError("The front end needs a mean and a variance for each cepstrum.")
+        shape = (self.bands * cepstra_per_band(self.bands),)
+        if not (self.mean.shape == self.variance.shape == shape and self.variance.min() > 0):
+            raise DbnkitError(
+                "The front end needs a mean and a positive variance for each cepstrum."
+            )
 
     @classmethod
-    def suited_to(cls, clips: Sequence[Clip], rate: int, bands: int) -> Self:
-        sums = np.array([_moments(clip, _cepstra(clip, rate, bands)) for clip in clips])
-        count, first, second = np.array([sums[g].sum(axis=0) for g in by_speaker(clips)]).swapaxes(
-            0, 1
-        )
+    def suited_to(cls, speakers: Sequence[Floats], rate: int, bands: int) -> Self:
+        """The front end for the training speakers that have these `speaker_moments`."""
+        count, first, second = np.array(speakers).swapaxes(0, 1)
         variance = (second - first**2 / count).sum(axis=0) / count.sum(axis=0)
         return cls(rate, bands, first.sum(axis=0) / count.sum(axis=0), variance + 1e-6)
 
@@ -63,6 +67,10 @@ class FrontEnd:
                 cepstra[i] -= mean.astype(np.float32)
                 cepstra[i] /= np.sqrt(variance).astype(np.float32)
         return cepstra
+
+
+def speaker_moments(clips: Sequence[Clip], rate: int, bands: int) -> Floats:
+    return np.asarray(sum(_moments(clip, _cepstra(clip, rate, bands)) for clip in clips))
 
 
 def _cepstra(clip: Clip, rate: int, bands: int) -> Array:

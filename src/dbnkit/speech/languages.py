@@ -1,7 +1,6 @@
 """What the decoder may hear: an automaton for the first pass, and a judge for the second."""
 
 import math
-import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, Self
@@ -16,7 +15,7 @@ from dbnkit.language.prior import ContextPrior, combinations
 from dbnkit.language.scorer import Scorer
 from dbnkit.network.automaton import Automaton
 from dbnkit.network.network import Network
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, counted, listing
+from dbnkit.runtime.errors import DbnkitError, counted, listing, warn
 from dbnkit.speech.corpus import Utterance
 from dbnkit.speech.lattice import Judge
 from dbnkit.speech.lexicon import Lexicon, Word
@@ -192,11 +191,9 @@ def _pronounceable(words: Sequence[Word]) -> list[int]:
             f"The lexicon has none of the language model's words ({listing(lacking)})."
         )
     if lacking:
-        warnings.warn(
+        warn(
             f"The lexicon lacks {counted(len(lacking), 'word')} of the language model, which "
-            f"cannot be recognised: {listing(lacking, most=20)}.",
-            DbnkitWarning,
-            stacklevel=2,
+            f"cannot be recognised: {listing(lacking, most=20)}."
         )
     return kept
 

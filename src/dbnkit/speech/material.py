@@ -1,8 +1,10 @@
-"""The clips and transcripts that training goes over, and the steps that it takes on them."""
+"""A portion of the training corpus, which stays with the worker that read it."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
-from itertools import chain
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from operator import attrgetter, or_
+from typing import NamedTuple, Self, TypeVar
 
 import attrs
 import numpy as np
@@ -10,109 +12,210 @@ import numpy as np
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.joining import joined
 from dbnkit.data.variable import Variable, code_type
-from dbnkit.distributions.table import Table
-from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.runtime.spread import Spread
 from dbnkit.runtime.workers import Workers
-from dbnkit.speech.acoustic_model import AcousticModel, Mixtures, Observations, Stream
+from dbnkit.speech import adaptation
+from dbnkit.speech.acoustic_model import AcousticModel, Outline, projected
 from dbnkit.speech.clips import Clip
-from dbnkit.speech.composition import Composition, stream_variables
-from dbnkit.speech.description import PHONE_STATE, TRANSITION
-from dbnkit.speech.estimation import gaussians, refined
-from dbnkit.speech.paths import best_paths, evidence, following, labelled, manageable, with_context
-from dbnkit.speech.phones import STATES_PER_PHONE
+from dbnkit.speech.composition import Composition
+from dbnkit.speech.front_end import FrontEnd
+from dbnkit.speech.paths import (
+    best_paths,
+    evidence,
+    following,
+    is_speech,
+    labelled,
+    manageable,
+    sounds_of,
+    with_context,
+)
 from dbnkit.speech.transcripts import Transcript
 from dbnkit.speech.tying import Tying
 from dbnkit.speech.word_graph import PAUSE, PAUSE_LOG_WEIGHT, WordGraph
 
-FLAT_START_FRAMES = 20_000
-QUIET_SHARE = 0.1
 BEAMS = (120.0, None)
 """Wider than an aligner's, as the models are still rough. None is an exact search."""
+ALONE_EVERY = 3
+QUANTILE_FRAMES = 2**21
+
+Value = TypeVar("Value")
+Maps = Mapping[int, Array]
+"""Each talker's linear map, by the number of the talker's first clip."""
+
+
+class Outlook(NamedTuple):
+    """What every portion knows of the whole corpus."""
+
+    phones: tuple[str, ...]
+    word: Variable
+    columns: Sequence[Variable]
+    """Those of the manifest that may be parents."""
+    frames: int
 
 
 @attrs.frozen(eq=False)
+class View:
+    """How an observed variable is made of the cepstra."""
+
+    projection: Array
+    maps: Maps = attrs.field(factory=dict)
+
+
+@attrs.frozen(eq=False, kw_only=True)
 class Material:
+    """The clips of some whole speakers, as they are observed and labelled at present.
+
+    The clips know their places in the whole corpus, so no result depends on how it was cut up.
+    """
+
+    outlook: Outlook
     clips: Sequence[Clip]
     transcripts: Sequence[Transcript]
-    phones: tuple[str, ...]
-    columns: Sequence[Variable]
+    numbers: Integers
+    """Each clip's number in the whole corpus, in rising order."""
+    first_frames: Integers
+    """Where each clip starts in the whole corpus."""
+    folds: Integers
     workers: Workers
+    labels: Dataset = attrs.field()
+    cepstra: Sequence[Array] = ()
+    views: Mapping[str, View] = attrs.field(factory=dict)
+    _latest: dict[str, tuple[View, Array]] = attrs.field(factory=dict)
+    """Shared with the earlier copies, which a cluster keeps, so that those hold no observations."""
 
-    @cached_property
+    @labels.default
     def known(self) -> Dataset:
         """The manifest's columns."""
-        utterances = [clip.utterance for clip in self.clips]
-        return with_context(
-            evidence({}, [clip.frames for clip in self.clips]), utterances, self.columns
-        )
+        blank = evidence({}, [clip.frames for clip in self.clips])
+        return with_context(blank, [clip.utterance for clip in self.clips], self.outlook.columns)
 
-    def aligned(self, model: AcousticModel, observations: Observations) -> Dataset:
-        """The frames, labelled by their best paths."""
-        parts = []
-        for clips in manageable(self.known.lengths, model):
-            composition = self._composition(clips)
+    def frames(self, name: str) -> Array:
+        """An observed variable's column."""
+        view = self.views[name]
+        if name not in self._latest or self._latest[name][0] is not view:
+            frames = self._unadapted(name)
+            if view.maps:
+                talkers = self._talkers()
+                adaptation.apply([view.maps[first] for first in talkers], frames, talkers.values())
+            self._latest[name] = view, frames
+        return self._latest[name][1]
+
+    def picked(self, most: int) -> list[Integers]:
+        """For each clip, its share of up to so many frames that lie evenly in the whole corpus."""
+        stride = -(-self.outlook.frames // most)
+        spans = zip(self.first_frames, self.labels.lengths, strict=True)
+        return [np.arange(-first % stride, length, stride) for first, length in spans]
+
+    def sample(self, values: Array, most: int) -> Array:
+        """Of a value for each frame, those that are `picked`."""
+        return values[np.concatenate(list(map(np.add, self.picked(most), self.labels.offsets)))]
+
+    def checksums(self) -> list[bytes]:
+        said = ((clip.utterance.speaker, clip.utterance.context) for clip in self.clips)
+        return [
+            hashlib.sha256(repr((cells, words)).encode() + clip.energies.tobytes()).digest()
+            for clip, cells, words in zip(self.clips, said, self.transcripts, strict=True)
+        ]
+
+    def normalised(self, front_end: FrontEnd) -> Self:
+        return attrs.evolve(self, cepstra=front_end.cepstra(self.clips))
+
+    def for_anyone(self, front_end: FrontEnd) -> Self:
+        """Unadapted, and with some of the clips normalised without their speaker."""
+        chosen = np.flatnonzero(self.numbers % ALONE_EVERY == 0).tolist()
+        alone = front_end.cepstra([self.clips[position] for position in chosen], alone=True)
+        cepstra = dict(enumerate(self.cepstra)) | dict(zip(chosen, alone, strict=True))
+        views = {name: View(view.projection) for name, view in self.views.items()}
+        return attrs.evolve(self, cepstra=list(cepstra.values()), views=views)
+
+    def viewed(self, views: Mapping[str, View]) -> Self:
+        return attrs.evolve(self, views=views)
+
+    def adapted(self, name: str, tying: Tying, outline: Outline) -> Self:
+        """With each talker moved towards the sounds that the frames are labelled with."""
+        if not (talkers := self._talkers()):
+            return self
+        frames, steps = self._unadapted(name), list(talkers.values())
+        sounds, speech = sounds_of(self.labels, tying), is_speech(self.labels)
+        maps = adaptation.transforms(frames, sounds, speech, steps, outline, self.workers)
+        adaptation.apply(maps, frames, steps)
+        view = View(self.views[name].projection, dict(zip(talkers, maps, strict=True)))
+        self._latest[name] = view, frames
+        return self.viewed({**self.views, name: view})
+
+    def maps(self, name: str) -> Maps:
+        return self.views[name].maps
+
+    def with_label(self, variable: Variable, codes: Callable[["Material"], Array]) -> Self:
+        return attrs.evolve(self, labels=self.labels.with_column(variable, codes(self)))
+
+    def aligned(self, model: AcousticModel) -> Self:
+        """With the frames labelled by their best paths."""
+        known, word, parts = self.known(), self.outlook.word, []
+        word_codes = {label: code for code, label in enumerate(word.labels)}
+        for clips in manageable(known.lengths, model):
+            composition = spelled_out([self.transcripts[clip] for clip in clips], model)
             network = composition.network(model)
-            data = self._data(network, observations, clips)
+            data = known.select(name for name in known.variables if name in network.variables)
+            for name in self.views:
+                data = data.with_column(network.variable(name), self.frames(name))
+            data = following(network, data.take(clips), np.arange(len(clips)))
             codes, _ = best_paths(network, model, data, self.workers, BEAMS, single=False)
-            parts.append(labelled(composition, model, codes, data.offsets))
-        return _joined(parts)
+            part = labelled(composition, model, codes, data.offsets)
+            # Each composition numbers its own words.
+            own = [word_codes[label] for label in part.variable("word").labels]
+            words = np.array(own, code_type(word.size))[part.columns["word"]]
+            parts.append(part.with_column(word, words))
+        return attrs.evolve(self, labels=joined(parts, parts[0].source, renumber_rows=False))
 
-    def flat_start(
-        self, observations: Observations, projections: Mapping[str, Array], seed: int
-    ) -> AcousticModel:
-        """The model after EM on some short clips, from phones that all sound alike but silence."""
-        phones = self.phones
-        roots = len(phones) * STATES_PER_PHONE
-        loudness = np.concatenate([clip.energies.sum(axis=1) for clip in self.clips])
-        loud = (loudness > np.quantile(loudness, QUIET_SHARE)).astype(np.int64)
-        kind = (np.arange(roots) >= STATES_PER_PHONE).astype(np.int64)
-        streams = {}
-        for name, frames in observations.items():
-            two = gaussians(frames, loud, 2)
-            even = np.full(roots, 1 / roots)
-            flat = Mixtures(even, two.weights[kind], two.means[kind], two.variances[kind])
-            streams[name] = Stream(projections[name], Tying(roots), flat)
-        moves = np.full((len(phones), STATES_PER_PHONE, 2), [0.75, 0.25])
-        model = AcousticModel(
-            phones, streams, {TRANSITION: Table(moves, parents=PHONE_STATE, frozen=True)}
-        )
-        chosen = self._short_clips(seed)
-        network = self._composition(chosen).network(model)
-        fitted = refined(network, self._data(network, observations, chosen), self.workers)
-        for name, stream in streams.items():
-            _, component = stream_variables(name)
-            moved = Mixtures.of(stream.mixtures.shares, fitted[component], fitted[name])
-            streams[name] = attrs.evolve(stream, mixtures=moved)
-        return attrs.evolve(model, streams=streams)
+    def _unadapted(self, name: str) -> Array:
+        self._latest.pop(name, None)
+        return projected(self.cepstra, self.views[name].projection)
 
-    def _short_clips(self, seed: int) -> Integers:
-        """A sample that favours the short ones, in which a flat model can go least astray."""
-        lengths = self.known.lengths
-        order = np.argsort(lengths * np.random.default_rng(seed).exponential(size=len(lengths)))
-        return np.sort(order[: np.cumsum(lengths[order]).searchsorted(FLAT_START_FRAMES) + 1])
-
-    def _composition(self, clips: Iterable[int]) -> Composition:
-        """The automata of these clips' transcripts, with optional pauses."""
-        graph = WordGraph.of_transcripts([self.transcripts[clip] for clip in clips])
-        return Composition(graph.with_filler(PAUSE, PAUSE_LOG_WEIGHT), self.phones)
-
-    def _data(self, network: Network, observations: Observations, clips: Integers) -> Dataset:
-        data = self.known.select(name for name in self.known.variables if name in network.variables)
-        for name, frames in observations.items():
-            data = data.with_column(network.variable(name), frames)
-        return following(network, data.take(clips), np.arange(len(clips)))
+    def _talkers(self) -> dict[int, Integers]:
+        firsts = (int(self.numbers[own[0]]) for own in adaptation.talkers(self.clips))
+        return dict(zip(firsts, adaptation.steps_of_talkers(self.clips), strict=True))
 
 
-def _joined(parts: Sequence[Dataset]) -> Dataset:
-    """Labels laid end to end. Each part has numbered its own words."""
-    own = [part.variable("word").labels for part in parts]
-    word = Variable("word", tuple(dict.fromkeys(chain.from_iterable(own))))
-    codes = {label: code for code, label in enumerate(word.labels)}
-    recoded = [
-        part.with_column(
-            word, np.array([codes[w] for w in words], code_type(word.size))[part.columns["word"]]
-        )
-        for part, words in zip(parts, own, strict=True)
-    ]
-    return joined(recoded, parts[0].source, renumber_rows=False)
+Materials = Spread[Material]
+"""The whole corpus."""
+
+
+def spelled_out(transcripts: Sequence[Transcript], model: AcousticModel) -> Composition:
+    """The automata of these transcripts, with optional pauses."""
+    graph = WordGraph.of_transcripts(transcripts).with_filler(PAUSE, PAUSE_LOG_WEIGHT)
+    return Composition(graph, model.phones)
+
+
+def in_order(corpus: Materials, task: Callable[[Material], dict[int, Value]]) -> list[Value]:
+    """The values that the task gives by clips' numbers, in the order of those."""
+    found = corpus.total(task, or_)
+    return [found[number] for number in sorted(found)]
+
+
+def by_clip(corpus: Materials, task: Callable[[Material], Sequence[Value] | Array]) -> list[Value]:
+    """As `in_order`, of a task that gives a value for each of its clips."""
+    return in_order(corpus, partial(_numbered, task))
+
+
+def quantiles(
+    corpus: Materials, measure: Callable[[Material], Array], shares: Array | float
+) -> Array:
+    """Those of a measure of each frame; in a large corpus, of an even sample."""
+    return np.quantile(np.concatenate(list(corpus.map(partial(_sample, measure)))), shares)
+
+
+def label_variables(corpus: Materials) -> Mapping[str, Variable]:
+    variables: Mapping[str, Variable] = next(corpus.only([0]).map(attrgetter("labels.variables")))
+    return variables
+
+
+def _numbered(
+    task: Callable[[Material], Sequence[Value] | Array], material: Material
+) -> dict[int, Value]:
+    return dict(zip(material.numbers.tolist(), task(material), strict=True))
+
+
+def _sample(measure: Callable[[Material], Array], material: Material) -> Array:
+    return material.sample(measure(material), QUANTILE_FRAMES)

@@ -15,7 +15,10 @@ from dbnkit.runtime.workers import Workers
 from dbnkit.speech.acoustic_model import AcousticModel
 from dbnkit.speech.composition import Composition, stream_variables
 from dbnkit.speech.corpus import Utterance
-from dbnkit.speech.description import MOST_COMBINATIONS, TRANSITION
+from dbnkit.speech.description import MOST_COMBINATIONS, PHONE_STATE, TRANSITION
+from dbnkit.speech.phones import SILENCE
+from dbnkit.speech.tying import Tying, distinct
+from dbnkit.structure.node import Node
 
 PART_FRAMES = 300_000
 
@@ -110,3 +113,15 @@ def labelled(
     variables = {**composition.variables, **variables}
     small = {name: columns[name].astype(code_type(each.size)) for name, each in variables.items()}
     return Dataset(variables, small, offsets)
+
+
+def is_speech(labels: Dataset) -> Mask:
+    return np.asarray(labels.columns["phone"] != labels.variable("phone").labels.index(SILENCE))
+
+
+def sounds_of(labels: Dataset, tying: Tying) -> Integers:
+    """The sound of each labelled frame."""
+    columns = {name: labels.aligned(Node(name)) for name in (*PHONE_STATE, *tying.gains)}
+    first, combination = distinct(list(columns.values()))
+    listed = {name: column[first] for name, column in columns.items()}
+    return tying.sounds(listed, labels.variables)[combination]

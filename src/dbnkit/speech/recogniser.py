@@ -1,6 +1,5 @@
 """A trained recogniser and aligner."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Self
@@ -9,7 +8,7 @@ import attrs
 
 from dbnkit.data.variable import Variable
 from dbnkit.network.network import Network
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, listing
+from dbnkit.runtime.errors import DbnkitError, listing, warn
 from dbnkit.speech.acoustic_model import AcousticModel
 from dbnkit.speech.composition import Composition
 from dbnkit.speech.corpus import Failure
@@ -77,11 +76,9 @@ class Recogniser:
                 f"({listing(self.model.phones[2:])}). Spell the words in the model's phones."
             )
         if unheard := phones - set(self.model.phones):
-            warnings.warn(
+            warn(
                 f"The lexicon has phones that training never heard ({listing(sorted(unheard))}). "
-                "They are taken as unspecified speech; check their spelling.",
-                DbnkitWarning,
-                stacklevel=2,
+                "They are taken as unspecified speech; check their spelling."
             )
         entries = {**self.lexicon.entries, **lexicon.entries}
         joined = Lexicon(entries, english=self.lexicon.english or lexicon.english)

@@ -18,10 +18,17 @@ from dbnkit.speech.acoustic_model import AcousticModel, Observations
 from dbnkit.speech.clips import Clip, listen
 from dbnkit.speech.composition import Composition
 from dbnkit.speech.corpus import Failure, Utterance
-from dbnkit.speech.estimation import sounds_of
-from dbnkit.speech.paths import best_paths, components, evidence, following, labelled, with_context
+from dbnkit.speech.paths import (
+    best_paths,
+    components,
+    evidence,
+    following,
+    is_speech,
+    labelled,
+    sounds_of,
+    with_context,
+)
 from dbnkit.speech.recogniser import Recogniser
-from dbnkit.speech.starts import is_speech
 from dbnkit.speech.word_graph import PAUSE, PAUSE_LOG_WEIGHT, WordGraph
 
 WIDENINGS = (1, 3, 10)

@@ -1,11 +1,10 @@
 """Clips with the words that are said in them."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from dbnkit.runtime.errors import DbnkitWarning, counted, listing
+from dbnkit.runtime.errors import counted, listing, warn
 from dbnkit.runtime.workers import Workers
 from dbnkit.speech.clips import Clip, listen
 from dbnkit.speech.corpus import Failure, Utterance
@@ -57,10 +56,8 @@ def unknown_words(utterances: Iterable[Utterance], lexicon: Lexicon) -> tuple[st
     counts = Counter(word.spelling for words in transcripts for word in words if not word.entry)
     unknown = tuple(spelling for spelling, _ in counts.most_common())
     if unknown:
-        warnings.warn(
+        warn(
             f"The lexicon lacks {counted(len(unknown), 'word')}: {listing(unknown, most=100)}. "
-            "Each is taken as unspecified speech; add its phones to the lexicon to do better.",
-            DbnkitWarning,
-            stacklevel=2,
+            "Each is taken as unspecified speech; add its phones to the lexicon to do better."
         )
     return unknown

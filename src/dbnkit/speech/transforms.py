@@ -29,6 +29,13 @@ class Scatter(NamedTuple):
             np.matmul(part.T, part, out=total)
         return cls(found, sums)
 
+    def joined(self, other: "Scatter") -> "Scatter":
+        classes = np.union1d(self.classes, other.classes)
+        sums = np.zeros((len(classes), *self.sums.shape[1:]))
+        for part in (self, other):
+            sums[classes.searchsorted(part.classes)] += part.sums
+        return Scatter(classes, sums)
+
     @property
     def counts(self) -> Floats:
         return self.sums[:, -1, -1]
