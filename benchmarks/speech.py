@@ -54,7 +54,8 @@ def beside_kaldi(an4, folder, recognisers):
         "minutes of the test part, at the best of three runs. Kaldi is set up in "
         "`benchmarks/kaldi.py`. It reads WAV where dbnkit reads FLAC, and makes no lattice or "
         "confidences. Kaldi's full recipe, which is not timed here, errs less: 7.2%. "
-        f"`{NETWORK}` decodes twice, to adapt to each speaker.",
+        f"`{NETWORK}` decodes twice, to adapt to each speaker; the first time, without pauses "
+        "and every third frame.",
         rows,
     )
 

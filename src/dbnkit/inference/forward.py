@@ -192,8 +192,8 @@ def _number(tape: Tape, span: Array, found: Array, table: Array) -> None:
     first, last, count = np.uint64(span[ARC_START]), np.uint64(span[ARC_STOP]), tape.cursor[NODES]
     places = tape.spare[0]
     for back in range(last - first):
-        at = last - back - np.uint64(1)
-        tape.slot[found[at]] = at
+        arc = last - back - np.uint64(1)
+        tape.slot[found[arc]] = arc
     for at in range(first, last):
         node = found[at]
         tape.node[np.uint64(count)], places[at] = node, count

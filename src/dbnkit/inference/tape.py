@@ -144,7 +144,9 @@ class TapePasses(Passes):
             frames = self._frames = Frames(
                 *(start, part.positions, part.ends, contexts, gaps, not self._uses_scores),
                 *(values, evidence.packed),
-                *(_blocks(rows, values.dtype) for rows in (evidence.width, count, count)),
+                points=_blocks(evidence.width, values.dtype),
+                terms=_blocks(count, values.dtype),
+                blocks=_blocks(count, values.dtype),
                 tags=np.full((count, 2), -1),
             )
         return frames

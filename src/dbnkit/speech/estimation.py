@@ -54,7 +54,7 @@ def code_length(corpus: Materials, name: str, parents: Sequence[Node]) -> float:
 
 def projection(corpus: Materials, tying: Tying, selection: Array, dimensions: int) -> Array:
     """The map from the `selection` of spliced cepstra to features that tell the sounds apart."""
-    scatter = corpus.total(partial(_scatter, tying, selection.any(axis=1)), Scatter.joined)
+    scatter = corpus.total(partial(_scatter, tying, selection), Scatter.joined)
     return (selection @ discriminant_projection(scatter, dimensions)).astype(np.float32)
 
 
@@ -136,9 +136,9 @@ def _counts(table: Table, name: str, first: int, material: Material) -> Floats:
     return table.statistics(cases.values, cases.parents)
 
 
-def _scatter(tying: Tying, columns: Mask, material: Material) -> Scatter:
+def _scatter(tying: Tying, selection: Array, material: Material) -> Scatter:
     picked = material.picked(PROJECTION_FRAMES)
-    frames = np.concatenate(list(map(spliced, material.cepstra, picked)))[:, columns]
+    frames = np.concatenate(list(map(spliced, material.cepstra, picked)))[:, selection.any(axis=1)]
     return Scatter.of(frames, material.sample(_sounds(tying, material), PROJECTION_FRAMES))
 
 

@@ -80,10 +80,10 @@ def _quiet_and_loud(name: str, quiet: Array, material: Material) -> Floats:
 def _clips(
     chosen: Collection[int], material: Material
 ) -> dict[int, tuple[Transcript, Observations]]:
-    found = {}
+    found: dict[int, tuple[Transcript, Observations]] = {}
     for position, number in enumerate(material.numbers.tolist()):
         if number in chosen:
             steps = slice(*material.labels.offsets[position : position + 2])
             heard = {name: material.frames(name)[steps] for name in material.views}
             found[number] = material.transcripts[position], heard
-    return found  # type: ignore[return-value]
+    return found

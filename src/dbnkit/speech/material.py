@@ -109,7 +109,8 @@ class Material:
 
     def sample(self, values: Array, most: int) -> Array:
         """Of a value for each frame, those that are `picked`."""
-        return values[np.concatenate(list(map(np.add, self.picked(most), self.labels.offsets)))]
+        steps: Integers = np.concatenate(list(map(np.add, self.picked(most), self.labels.offsets)))
+        return values[steps]
 
     def checksums(self) -> list[bytes]:
         said = ((clip.utterance.speaker, clip.utterance.context) for clip in self.clips)
@@ -203,7 +204,8 @@ def quantiles(
     corpus: Materials, measure: Callable[[Material], Array], shares: Array | float
 ) -> Array:
     """Those of a measure of each frame; in a large corpus, of an even sample."""
-    return np.quantile(np.concatenate(list(corpus.map(partial(_sample, measure)))), shares)
+    values = np.concatenate(list(corpus.map(partial(_sample, measure))))
+    return np.asarray(np.quantile(values, shares))
 
 
 def label_variables(corpus: Materials) -> Mapping[str, Variable]:

@@ -13,7 +13,7 @@ from dbnkit.data.shards import Data, Shards
 from dbnkit.data.variable import Variable, code_type
 from dbnkit.distributions.base import spans
 from dbnkit.runtime.arrays import Array, Integers
-from dbnkit.runtime.spread import itself
+from dbnkit.runtime.spread import Spread, itself
 from dbnkit.runtime.workers import is_cluster
 from dbnkit.speech.material import Material, Materials
 
@@ -90,7 +90,7 @@ class Classes:
         """Up to so many frames of each class, as a sequence of `observation` for each `sound`."""
         extras = [extra, *[Extra(extra.classes[:0], extra.frames[:0])] * (len(self._ranks) - 1)]
         pairs = zip(self._ranks, extras, strict=True)
-        parts = self._parts.keep_each(
+        parts: Spread[Dataset] = self._parts.keep_each(
             [methodcaller("data", ranks, self.sizes, most, own) for ranks, own in pairs]
         )
         if is_cluster(parts.workers):

@@ -146,7 +146,7 @@ class Trainer:
 
     def _label_other_variables(self) -> None:
         for variable in self.outlook.columns:
-            commonest = self.corpus.total(partial(_code_counts, variable)).argmax()
+            commonest = int(self.corpus.total(partial(_code_counts, variable)).argmax())
             self._change("with_label", variable, partial(_filled, variable, commonest))
         description = self.description
         for name, hidden in description.hidden.items():

@@ -113,7 +113,7 @@ class Search:
     ) -> Observations:
         """The observations, moved towards the sounds of the words that the other model hears."""
         model, masks = self.recogniser.model, list(map(adaptation.telling_frames, clips))
-        telling, lengths = np.concatenate(masks), list(map(np.count_nonzero, masks))
+        telling, lengths = np.concatenate(masks), [int(mask.sum()) for mask in masks]
         heard = {name: frames[telling] for name, frames in model.observations(cepstra).items()}
         data = self._in_context(evidence(heard, lengths), [clip.utterance for clip in clips])
         network, beams = self._networks[model], [self.beam - ADAPTING_NARROWER]

@@ -57,10 +57,9 @@ def train_recogniser(
     with pooled(at_home(workers)) as pool:
         with stage("Reading the audio"):
             # A cluster's workers take some portions each, and threads share the whole as one.
+            work, within = spread([list(utterances)], 1), pool
             if is_cluster(workers):
                 work, within = spread(portions(utterances, whole_speakers=True), workers), 1
-            else:
-                work, within = spread([utterances], 1), pool
             rate = usual_rate(utterances)
             heard = work.keep(partial(transcribed, lexicon=lexicon, rate=rate, workers=within))
             surveys = list(heard.map(_survey))
