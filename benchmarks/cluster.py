@@ -9,9 +9,11 @@ from pathlib import Path
 from threading import Thread
 
 import numpy as np
+import polars as pl
 import psutil
 
 import dbnkit
+from benchmarks.generated_corpus import generate
 from benchmarks.harness import Figures, data_folder, timed
 from dbnkit.runtime.cluster import connected
 from dbnkit.runtime.spread import spread
@@ -145,6 +147,48 @@ def search(folder, client, meter, rows, method):
     return row, traffic.sum() / requests, local.cpu / requests / rows
 
 
+def text(folder, client, meter, corpus, frame, group, jobs):
+    """A row for each job, which reads the shards anew."""
+    shards = write_shards(frame, folder / f"{corpus}{len(frame)}", 8, group)
+    layout = {"text": "text", "group": group}
+    whole = dbnkit.read(shards, **layout)
+    for job in jobs:
+        local, before = TEXT_JOBS[job](whole), meter.read()
+        found = TEXT_JOBS[job](dbnkit.read_shards(shards, workers=client, **layout))
+        sent, received = (meter.read() - before) / 1e6
+        tested = [dbnkit.evaluate(each, frame[:5_000]).log_likelihood for each in (found, local)]
+        yield {
+            "Corpus": corpus,
+            "Words": whole.step_count - whole.sequence_count,
+            "Job": job,
+            "MB sent": sent,
+            "MB received": received,
+            "Model's parameters": found["word"].parameter_count,
+            "Same arcs": found.arcs == local.arcs,
+            "Likelihood, relative difference": f"{abs(tested[0] / tested[1] - 1):.0e}",
+        }
+
+
+def texts():
+    train = pl.read_parquet(data_folder() / "switchboard" / "train.parquet")
+    yield "Switchboard", train.drop("act", "prev_act"), "conversation", list(TEXT_JOBS)[1:]
+    for words in (2_000_000, 8_000_000):
+        yield "Generated", generate(words, vocabulary=500), None, list(TEXT_JOBS)[::2]
+
+
+def ngram(order, data):
+    word = dbnkit.Backoff(parents=[f"word[-{lag}]" for lag in range(1, order)])
+    return dbnkit.fit(dbnkit.Network({"word": word}), data)
+
+
+TEXT_JOBS = {
+    "`fit`, bigram": partial(ngram, 2),
+    "`fit`, 4-gram": partial(ngram, 4),
+    "`learn`": dbnkit.learn,
+    "`learn`, classes and cache": partial(dbnkit.learn, derive=["classes", "cache"]),
+}
+
+
 def reach(job, traffic, seconds_a_step, scheduling):
     """With W workers, W times the overhead of one must stay under a tenth of a worker's work."""
     overhead = traffic / LINK + scheduling
@@ -167,6 +211,7 @@ def run():
         scheduling, latency = cost_of_asking(cluster)
         fits = [em(folder, client, meter, *hmm, *size) for *hmm, sizes in HMMS for size in sizes]
         searches = [search(folder, client, meter, *job) for job in SEARCHES]
+        models = [row for each in texts() for row in text(folder, client, meter, *each)]
         moved = from_workers(client, lambda worker: worker.state.transfer_incoming_count_total)
     yield Figures(
         "An iteration of EM",
@@ -184,6 +229,15 @@ def run():
         "counts one family together with every candidate parent. Bytes are for one worker, in the "
         "mean request. The arcs are compared with a local run's.",
         [row for row, _, _ in searches],
+    )
+    yield Figures(
+        "A language model",
+        "Each job reads eight shards and makes a model. Switchboard is its training split, without "
+        "the act labels. The generated text is that of [the language benchmark](language.md) with "
+        "500 words, few enough that its bigrams repeat as those of a far larger corpus would. "
+        "Bytes are for one worker, over the whole job. The arcs, and the likelihood of "
+        "the first 5,000 sentences, are compared with a local run's.",
+        models,
     )
     jobs = {row["Job"]: costs for row, *costs in fits} | {"Search, ALARM": searches[-1][1:]}
     yield Figures(

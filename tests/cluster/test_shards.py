@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 import dbnkit
 from dbnkit import DbnkitError, DbnkitWarning, Network, Table
+from dbnkit.data.cases import Cases
 from dbnkit.data.summaries import Summary
+from dbnkit.distributions.base import Prior
 from dbnkit.learning import bootstrap
 from tests.cluster.tables import (
     PANEL,
@@ -176,6 +178,28 @@ def test_a_variable_of_many_states(both, options, layout):
     options = {"lags": int(bool(layout)), "workers": 1, **options}
     found, expected = dbnkit.learn(shards, **options), dbnkit.learn(whole, **options)
     assert_same_model(found, expected, whole)
+
+
+def test_many_rows_are_judged_on_the_same_sample(both, monkeypatch):
+    monkeypatch.setattr("dbnkit.distributions.smoothing.split.MAX_HELD", 400)
+    monkeypatch.setattr("dbnkit.distributions.smoothing.split.MAX_KEPT", 1_500)
+    frame = chain().select("a", wide=pl.format("w{}", pl.col("a") * 20 + pl.int_range(3000) % 20))
+    whole, shards = both(frame)
+    found, expected = (dbnkit.learn(data, require=["a -> wide"]) for data in (shards, whole))
+    assert isinstance(found["wide"], dbnkit.Backoff)
+    assert_same_model(found, expected, whole)
+
+
+def test_a_static_variable_of_many_states_with_empty_cells(both):
+    home = pl.when(pl.col("unit") % 11 > 0).then(pl.format("{}{}", "kind", pl.col("unit") % 25))
+    whole, shards = both(panel().select(*PANEL.values(), "kind", home=home), **PANEL)
+    paths = [["kind"], []]
+    for blank in (dbnkit.Backoff(parents=["kind"], paths=paths), dbnkit.Tree(parents=["kind"])):
+        found, expected = (
+            blank.estimate(Cases(d, "home", blank.parents), Prior()) for d in (shards, whole)
+        )
+        cases = np.arange(50), [np.arange(50) % 2]
+        np.testing.assert_array_equal(found.log_prob(*cases), expected.log_prob(*cases))
 
 
 def holed(frame, *names):

@@ -113,3 +113,10 @@ def test_a_large_text_is_judged_on_the_same_sample(both, monkeypatch):
     found, expected = (dbnkit.learn(each, derive=["cache"], workers=1) for each in (shards, whole))
     assert found.history.held_out == expected.history.held_out
     assert_same_model(found, expected, whole)
+
+
+def test_the_bootstrap_gives_the_same_confidences(both, monkeypatch):
+    monkeypatch.setattr("dbnkit.learning.placing.SMALL_BYTES", 0)
+    whole, shards = both(talks(10), 10, text="text", group="talk")
+    found = dbnkit.arc_confidence(shards, 3, lags=2)
+    assert found == dbnkit.arc_confidence(whole, 3, lags=2, workers=1) != {}

@@ -52,11 +52,13 @@ def dense_counts(columns: Sequence[Array], sizes: Sequence[int]) -> Integers:
 
 def sparse_counts(columns: Sequence[Array], sizes: Sequence[int]) -> SparseCounts:
     """Counts in memory that grows with the cases alone. The child is the last column."""
-    keys = joint_keys(columns, sizes)
-    if math.prod(sizes) <= len(keys):
-        table = np.bincount(keys)
-        cells = np.flatnonzero(table)
-        counts = table[cells]
-    else:
-        cells, counts = np.unique(keys, return_counts=True)
-    return SparseCounts.of(cells, counts, sizes[-1])
+    return SparseCounts.of(*distinct_keys(joint_keys(columns, sizes), math.prod(sizes)), sizes[-1])
+
+
+def distinct_keys(keys: Integers, span: int) -> tuple[Integers, Integers]:
+    """Those that occur, all from zero up to `span`, and how often."""
+    if span > len(keys):
+        return np.unique(keys, return_counts=True)
+    table = np.bincount(keys)
+    cells = np.flatnonzero(table)
+    return cells, table[cells]

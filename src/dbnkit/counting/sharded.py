@@ -12,7 +12,7 @@ from dbnkit.counting.columns import Columns
 from dbnkit.counting.counts import LARGEST_KEY, SparseCounts, joint_keys
 from dbnkit.counting.moments import Moments
 from dbnkit.counting.packed import Packed
-from dbnkit.counting.tally import Tally, tally
+from dbnkit.counting.tally import Tally
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.shards import Data, Shards, gap_names
 from dbnkit.data.summaries import Summary
@@ -40,7 +40,7 @@ def column_parts(columns: Columns) -> Spread[Columns]:
 
 def family_tally(columns: Columns, child: int, parents: Parents) -> Tally:
     """The distinct cases of the parents and lastly the child."""
-    return tally(column_parts(columns), partial(_family, child, parents))
+    return columns.summed(partial(_tally, child, parents))
 
 
 class ShardedColumns(Columns):
@@ -107,8 +107,8 @@ class _Keyed(NamedTuple):
         return _Keyed(cells, sums)
 
 
-def _family(child: int, parents: Parents, columns: Columns) -> list[Array]:
-    return columns.family(child, parents)[0]
+def _tally(child: int, parents: Parents, columns: Columns) -> Tally:
+    return Tally.of(columns.family(child, parents)[0])
 
 
 class _ShardedPacked(Packed):

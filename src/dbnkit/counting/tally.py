@@ -8,8 +8,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from dbnkit.counting.counts import LARGEST_KEY, joint_keys, sparse_counts
-from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.counting.counts import LARGEST_KEY, distinct_keys, joint_keys
+from dbnkit.runtime.arrays import Array, Integers, greatest, least
 from dbnkit.runtime.spread import Spread, Value
 from dbnkit.runtime.workers import is_cluster
 
@@ -30,12 +30,13 @@ class Tally:
         """Of rows that each stand for one case, or else for their `counts`."""
         if not len(columns[0]):
             return cls(columns, np.zeros(0))
-        lows = [int(column.min(initial=0)) for column in columns]
-        sizes = [int(column.max()) + 1 - low for column, low in zip(columns, lows, strict=True)]
-        keys = joint_keys(columns, sizes)
-        if counts is None and math.prod(sizes) <= LARGEST_KEY:
-            keys -= joint_keys(list(np.array(lows)[:, None]), sizes)
-            counts, distinct, _ = sparse_counts([keys], [math.prod(sizes)])
+        lows = [min(0, least(column)) for column in columns]
+        sizes = [greatest(column) + 1 - low for column, low in zip(columns, lows, strict=True)]
+        keys, span = joint_keys(columns, sizes), math.prod(sizes)
+        if counts is None and span <= LARGEST_KEY:
+            if any(lows):
+                keys -= joint_keys(list(np.array(lows)[:, None]), sizes)
+            distinct, counts = distinct_keys(keys, span)
             rows = zip(np.unravel_index(distinct, sizes), lows, columns, strict=True)
             return cls([(codes + low).astype(given.dtype) for codes, low, given in rows], counts)
         order = np.argsort(keys, kind="stable")  # This merges sorted runs in linear time.

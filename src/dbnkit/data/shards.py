@@ -127,18 +127,17 @@ class Shards:
         parts = self.parts.only(holders).keep_each([tasks[holder] for holder in holders])
         return joined(list(parts.map(itself)), self.source, renumber_rows=False)
 
-    def without(self, sequences: Integers) -> Self:
+    def without(self, sequences: Integers) -> "Shards":
         """All sequences but these, which are given in rising order."""
         rest = self.changed([partial(_without, *choice) for choice in self._by_shard(sequences)])
         return attrs.evolve(rest, origin=self.origin and self.origin.without(sequences))
 
-    def changed(self, tasks: Sequence[Change]) -> Self:
+    def changed(self, tasks: Sequence[Change]) -> "Shards":
         """What each shard's task makes of it. Those left without a sequence are dropped."""
         parts = self.parts.keep_each(tasks)
         extents = {place: each for place, each in enumerate(parts.map(_extent_if_any)) if each}
         variables, layout = next(parts.only([0]).map(attrgetter("variables", "layout")))
-        left = {"parts": parts.only(extents), "extents": tuple(extents.values()), "origin": None}
-        return attrs.evolve(self, variables=variables, layout=layout, **left)
+        return Shards(parts.only(extents), tuple(extents.values()), variables, layout, self.source)
 
     def whole(self, job: str = "This") -> Dataset:
         """Everything, on this machine, for a job that cannot run on shards. The user is told."""

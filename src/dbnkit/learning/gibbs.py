@@ -142,7 +142,8 @@ def _repeated(copies: int, filled: Dataset) -> Dataset:
 
 def _normal(chances: Floats) -> Floats:
     """Box and Muller's normal draw from each row's first two chances."""
-    return np.sqrt(-2 * np.log1p(-chances[:, 0])) * np.cos(2 * np.pi * chances[:, 1])
+    radii = np.sqrt(-2 * np.log1p(-chances[:, 0]))
+    return np.asarray(radii * np.cos(2 * np.pi * chances[:, 1]))
 
 
 class _Factor(NamedTuple):

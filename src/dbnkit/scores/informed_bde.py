@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from dbnkit.counting.columns import Columns
+from dbnkit.data.labels import match_labels
 from dbnkit.runtime.arrays import Floats, Integers
 from dbnkit.runtime.errors import DbnkitError, listing, unknown_name
 from dbnkit.scores.base import FamilyScore
@@ -29,7 +30,7 @@ class InformedBde(FamilyScore):
         prior = self.ess * ((1 - _DOUBT) * joint + _DOUBT / joint.size)
         counts = np.zeros(prior.shape)
         places = np.ix_(*(self._places[node] for node in members))
-        counts[places] = self.columns.counts(child, parents)
+        np.add.at(counts, places, self.columns.counts(child, parents))
         return _terms(counts, prior) - _terms(counts.sum(axis=-1), prior.sum(axis=-1))
 
     def _state_places(self, node: int, network: PriorNetwork) -> Integers:
@@ -37,9 +38,9 @@ class InformedBde(FamilyScore):
         name = self.candidates.nodes[node].name
         if name not in network.variables:
             raise unknown_name("variable", name, network.variables, "the prior network")
-        places = network.variables[name].codes
-        labels = [str(label) for label in self.columns.given.variables[name].labels]
-        if strangers := [label for label in labels if label not in places]:
+        labels = self.columns.given.variables[name].labels
+        places = match_labels(labels, network.variables[name].labels)
+        if strangers := [each for each, at in zip(labels, places, strict=True) if at is None]:
             raise DbnkitError(
                 f"'{name}' takes the values {listing(strangers)}, which the prior network lacks. "
                 "Add them to its states."
@@ -49,7 +50,7 @@ class InformedBde(FamilyScore):
                 f"A prior network says nothing of '{self.candidates.nodes[node]}' where it is "
                 "empty or lies before its sequence. Leave out the prior network."
             )
-        return np.array([places[label] for label in labels])
+        return np.array(places)
 
 
 def _terms(counts: Floats, prior: Floats) -> float:

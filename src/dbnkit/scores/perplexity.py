@@ -4,20 +4,24 @@ import math
 from collections.abc import Mapping
 from functools import partial
 from numbers import Real
+from operator import methodcaller
 
 import numpy as np
 
 from dbnkit.counting.columns import Columns
+from dbnkit.counting.counts import dense_counts
+from dbnkit.counting.rows import run_starts
 from dbnkit.counting.sharded import column_parts
 from dbnkit.counting.tally import Tally, tally
 from dbnkit.data.shards import first_units
 from dbnkit.data.variable import WORD
-from dbnkit.runtime.arrays import Array, Mask
+from dbnkit.runtime.arrays import Array, Integers, Mask
 from dbnkit.runtime.errors import DbnkitError, listing
 from dbnkit.scores.base import FamilyScore
 from dbnkit.structure.candidates import Level, Parents
 
 _BLOCKS = 130
+_DENSE_CELLS = 2**13
 
 
 class Perplexity(FamilyScore):
@@ -40,12 +44,16 @@ class Perplexity(FamilyScore):
         self.parts = column_parts(columns).keep_each(tasks)
 
     def compute(self, child: int, parents: Parents) -> float:
-        cases = tally(self.parts, partial(SplitColumns.family, child=child, parents=parents))
-        *family, held_out = cases.columns
-        margin = Tally.of([*family[:-1], held_out], cases.counts)
-        cells = math.prod((self.columns.sizes[parent] for parent in parents), start=1.0)
-        joint = _log_counts(cases, self.ess / cells / self.columns.sizes[child])
-        return joint - _log_counts(margin, self.ess / cells)
+        sizes = [self.columns.sizes[node] for node in (*parents, child)]
+        cells = math.prod(sizes, start=1.0)
+        if cells <= _DENSE_CELLS:
+            table = self.parts.total(methodcaller("table", child, parents))
+            joint, margin = table.reshape(-1, 2), table.sum(axis=-2).reshape(-1, 2)
+        else:
+            cases = tally(self.parts, methodcaller("family", child, parents))
+            joint, margin = _by_side(cases, len(sizes)), _by_side(cases, len(parents))
+        prior = self.ess / cells
+        return _log_counts(joint, prior) - _log_counts(margin, prior * sizes[-1])
 
 
 class SplitColumns:
@@ -63,6 +71,11 @@ class SplitColumns:
         held_out = self.held_out(self.columns.level(child, parents))
         return [*self.columns.family(child, parents)[0], held_out.view(np.int8)]
 
+    def table(self, child: int, parents: Parents) -> Integers:
+        """With an axis for each column of the `family`."""
+        sizes = [self.columns.sizes[node] for node in (*parents, child)]
+        return dense_counts(self.family(child, parents), [*sizes, 2])
+
     def held_out(self, level: Level) -> Mask:
         """Runs of whole groups or sequences; of steps only if there is a single sequence."""
         if level not in self._held_out:
@@ -78,18 +91,16 @@ class SplitColumns:
         return self._held_out[level]
 
 
-def _log_counts(cases: Tally, imaginary: float) -> float:
-    """The sum over held-out cases of the log of their cell's smoothed count in the rest.
+def _by_side(cases: Tally, width: int) -> Integers:
+    """The kept and the held-out cases of each cell of the first so many columns."""
+    cells = np.array(cases.columns[:width]).reshape(width, len(cases.counts))
+    sides = np.column_stack([1 - cases.columns[-1], cases.columns[-1]]) * cases.counts[:, None]
+    return np.add.reduceat(sides, np.flatnonzero(run_starts(cells)))
 
-    The last column says which are held out, so a cell's other cases come just before those.
-    """
-    *cell, held_out = cases.columns
-    follows = np.ones(len(held_out), dtype=np.bool_)
-    follows[:1] = False
-    for column in cell:
-        follows[1:] &= column[1:] == column[:-1]
-    rest = np.roll(cases.counts, 1) * follows
-    return float((cases.counts * held_out) @ np.log(rest + imaginary))
+
+def _log_counts(sides: Integers, imaginary: float) -> float:
+    """The sum over held-out cases of the log of their cell's smoothed count in the rest."""
+    return float(sides[:, 1] @ np.log(sides[:, 0] + imaginary))
 
 
 class ModifiedPerplexity(Perplexity):

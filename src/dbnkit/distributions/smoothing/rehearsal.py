@@ -300,7 +300,7 @@ def _try_plain(
     def chances(*columns: Array) -> Array:
         named = dict(zip(ngram.parents, columns, strict=True))
         contexts = Contexts(named, None, slice(None), len(values), deepest=True)
-        return ngram.look(contexts).chances(values)[-1]
+        return np.asarray(ngram.look(contexts).chances(values)[-1])
 
     own = chances(*parents)
     if len(parents) < 2:
