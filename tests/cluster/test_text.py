@@ -56,6 +56,7 @@ def test_a_word_that_is_rare_in_every_shard_may_be_common_in_all(both):
     assert shards.take(np.arange(4)).digest() == whole.digest()
     knowing = dbnkit.fit(Network({"word": Backoff()}), dbnkit.read(frame, text="text", min_count=1))
     assert dbnkit.evaluate(knowing, shards).unknown == 1
+    assert dbnkit.evaluate(knowing, shards.fetched()).unknown == 1
 
 
 def test_shards_agree_on_what_is_a_factor_and_what_is_context(both):

@@ -8,9 +8,9 @@ import numpy as np
 
 from dbnkit.counting.counts import SparseCounts, dense_counts, sparse_counts
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.shards import Data, gathered
+from dbnkit.data.shards import Data, gap_names, gathered
 from dbnkit.data.variable import WORD, code_type
-from dbnkit.runtime.arrays import Array, Integers, least
+from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.errors import DbnkitError, listing
 from dbnkit.runtime.limits import MAX_TABLE_CELLS
 from dbnkit.runtime.spread import Result
@@ -60,7 +60,7 @@ class Columns:
     @cached_property
     def sizes(self) -> tuple[int, ...]:
         """Each node's number of states; zero if it is continuous."""
-        data, gaps = self.given, self._gaps()
+        data, gaps = self.given, set(gap_names(self.given))
         return tuple(
             data.variables[name].size + (name in gaps or lag > self.first)
             if data.variables[name].discrete
@@ -134,9 +134,6 @@ class Columns:
     def summed(self, task: Callable[["Columns"], Result]) -> Result:
         """The result of a task that adds up over groups, and so over shards."""
         return task(self)
-
-    def _gaps(self) -> set[str]:
-        return {name for name, column in self.data.columns.items() if least(column) < 0}
 
     def _counted(self, per_step: Array) -> Array:
         return per_step if self._steps is None else per_step[self._steps]

@@ -1,5 +1,7 @@
 """Sorting rows of codes, several times as fast as np.lexsort and np.unique do."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from dbnkit.runtime.arrays import Array, Integers, Mask
@@ -42,3 +44,11 @@ def distinct_rows(rows: Array) -> tuple[Array, Integers]:
     which = np.empty(len(rows), dtype=np.int64)
     which[order] = np.cumsum(new) - 1
     return rows[order[new]], which
+
+
+def places_by_key(keys: Integers) -> Iterator[tuple[int, Integers]]:
+    """Each key that occurs, and where."""
+    order = np.argsort(keys, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        if members.size:
+            yield int(keys[members[0]]), members

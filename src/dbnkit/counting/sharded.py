@@ -14,7 +14,7 @@ from dbnkit.counting.moments import Moments
 from dbnkit.counting.packed import Packed
 from dbnkit.counting.tally import Tally
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.shards import Data, Shards, gap_names
+from dbnkit.data.shards import Data, Shards
 from dbnkit.data.summaries import Summary
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError
@@ -72,9 +72,6 @@ class ShardedColumns(Columns):
     @cached_property
     def _step_count(self) -> int:
         return self.parts.total(partial(Columns.case_count, level=Level.STEP))
-
-    def _gaps(self) -> set[str]:
-        return set(gap_names(self.given))
 
     def _lasts_a_group(self, name: str) -> bool:
         return all(self.given.parts.map(partial(_lasts_a_group, name)))

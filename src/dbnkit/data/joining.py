@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
+from dbnkit.data.variable import UNKNOWN_CODE, UNKNOWN_WORD
 from dbnkit.data.written import WrittenDataset
 from dbnkit.runtime.arrays import Array, Integers, Mask
 
@@ -18,7 +19,9 @@ def joined(parts: Sequence[Dataset], source: str, *, renumber_rows: bool) -> Dat
         return None if each[0] is None else np.concatenate(each)
 
     groups = [part.groups for part in parts if part.groups is not None]
-    blanks = {name for part in parts if isinstance(part, WrittenDataset) for name in part.blanks}
+    written = [part for part in parts if isinstance(part, WrittenDataset)]
+    blanks = {name for part in written for name in part.blanks}
+    rare = {name for part in written for name in part.rare}
     return WrittenDataset(
         first.variables,
         {name: np.concatenate([part.columns[name] for part in parts]) for name in first.variables},
@@ -31,6 +34,10 @@ def joined(parts: Sequence[Dataset], source: str, *, renumber_rows: bool) -> Dat
         times=arrays("times"),
         rows=_rows(parts) if renumber_rows else None,
         source=source,
+        rare={
+            name: np.concatenate([_rare(part, name) for part in parts])
+            for name in rare & first.variables.keys()
+        },
         blanks={
             name: np.concatenate([_blanks(part, name) for part in parts])
             for name in blanks & first.variables.keys()
@@ -53,6 +60,12 @@ def _rows(parts: Sequence[Dataset]) -> Integers | None:
     return _counted_on(
         [np.arange(n) if r is None else r for r, n in zip(rows, counts, strict=True)]
     )
+
+
+def _rare(part: Dataset, name: str) -> Array:
+    if isinstance(part, WrittenDataset) and name in part.rare:
+        return part.rare[name]
+    return np.full(np.count_nonzero(part.columns[name] == UNKNOWN_CODE), UNKNOWN_WORD, object)
 
 
 def _blanks(part: Dataset, name: str) -> Mask:

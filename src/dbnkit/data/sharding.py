@@ -40,7 +40,7 @@ def read_shards(
 
     `workers` is a Dask client, whose workers must see the files at the same paths, or a number of
     threads. The other options are those of `read`, and the variables come out as if the files
-    were one table. No sequence or group may have rows in two files.
+    were one table or text. No sequence or group may have rows in two files.
     """
     paths, roles = _parquet_files(source), layout_of(layout)
     if paths is None:

@@ -1,7 +1,6 @@
 """Data in parts that stay with the workers. To an algorithm, a Dataset is a single such part."""
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -18,7 +17,7 @@ from dbnkit.data.layout import Layout
 from dbnkit.data.static import has_gaps
 from dbnkit.data.variable import Variable
 from dbnkit.runtime.arrays import Integers, Mask
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, unknown_name
+from dbnkit.runtime.errors import DbnkitError, unknown_name, warn
 from dbnkit.runtime.progress import tell
 from dbnkit.runtime.spread import Spread, itself, spread
 from dbnkit.runtime.workers import Workers, at_home
@@ -155,9 +154,7 @@ class Shards:
                 f"{reason}, and the {size / 1e9:,.1f} GB of {self.source} are more than "
                 "half of this machine's memory. Use fewer shards or columns."
             )
-        warnings.warn(
-            f"{reason}, so they are brought to this machine.", DbnkitWarning, stacklevel=2
-        )
+        warn(f"{reason}, so they are brought to this machine.")
         return self.fetched()
 
     def fetched(self) -> Dataset:

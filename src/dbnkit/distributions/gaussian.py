@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dbnkit.counting.rows import places_by_key
 from dbnkit.data.arrays import as_floats
 from dbnkit.data.cases import Cases
 from dbnkit.data.variable import Variable
@@ -162,7 +163,7 @@ class Gaussian(Distribution):
             residuals = values - self.row_means[rows]
             return normal.diagonal_log_density(residuals, self.row_variances[rows])
         result = np.empty(len(values))
-        for row, cases in normal.groups(rows):
+        for row, cases in places_by_key(rows):
             result[cases] = self.row_log_prob(row, values[cases], inputs[cases])
         return result
 
@@ -182,7 +183,7 @@ class Gaussian(Distribution):
         rows, draws = self.rows(parents, count), rng.standard_normal((count, self.shape[-1]))
         if not self.full:
             draws *= np.sqrt(self.row_variances)[rows]
-        for row, cases in normal.groups(rows) if self.full else ():
+        for row, cases in places_by_key(rows) if self.full else ():
             draws[cases] = draws[cases] @ np.linalg.cholesky(self.row_variances[row]).T
         return self.means(parents, count) + draws
 
@@ -190,7 +191,7 @@ class Gaussian(Distribution):
         """The mean for each of `count` cases."""
         rows, inputs = self.rows(parents, count), _inputs(parents, count)
         means = self.row_means[rows]
-        for row, cases in normal.groups(rows) if self.weights is not None else ():
+        for row, cases in places_by_key(rows) if self.weights is not None else ():
             means[cases] = self._centres(row, inputs[cases])
         return means
 
@@ -225,7 +226,7 @@ class Gaussian(Distribution):
         present = ~np.asarray(np.isnan(values).all(axis=1))[cases]
         cases, rows, weights = cases[present], rows[present], weights[present]
         size = self.shape[-1]
-        for row, members in normal.groups(rows):
+        for row, members in places_by_key(rows):
             given, shares = inputs[cases[members]], weights[members]
             residuals = self._residuals(row, values[cases[members]], given)
             total[row, -size:, -size:] += normal.complete(residuals, self.covariance(row), shares)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dbnkit.counting.rows import places_by_key
 from dbnkit.distributions.base import Prior
 from dbnkit.runtime.arrays import Array, Floats, Integers, Mask
 from dbnkit.runtime.kernels import lean_kernel
@@ -26,14 +27,6 @@ class Regression(NamedTuple):
     covariance: Floats
 
 
-def groups(keys: Integers) -> Iterator[tuple[int, Integers]]:
-    """Each key that occurs, and where."""
-    order = np.argsort(keys, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-        if members.size:
-            yield int(keys[members[0]]), members
-
-
 def patterns(values: Array) -> Iterator[tuple[Mask, Integers | slice]]:
     """Each set of dimensions that some cases have, and those cases."""
     seen = ~np.isnan(values)
@@ -41,7 +34,7 @@ def patterns(values: Array) -> Iterator[tuple[Mask, Integers | slice]]:
         yield np.ones(values.shape[1], dtype=bool), slice(None)
         return
     kinds, kind = np.unique(seen, axis=0, return_inverse=True)
-    for key, members in groups(kind.ravel()):
+    for key, members in places_by_key(kind.ravel()):
         yield kinds[key], members
 
 

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dbnkit.counting.rows import places_by_key
 from dbnkit.counting.tally import tally
 from dbnkit.data.cases import Cases
 from dbnkit.data.variable import MISSING, START, Variable
@@ -15,7 +16,6 @@ from dbnkit.distributions.base import Discrete, Prior
 from dbnkit.distributions.local.growth import Cells, Form, grow, leaf_code
 from dbnkit.distributions.local.kernels import code_leaf, merge_cells
 from dbnkit.distributions.local.routing import LEAF, Routing, find
-from dbnkit.distributions.normal import groups
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError, unknown_name
 from dbnkit.runtime.workers import Workers
@@ -88,7 +88,7 @@ class Tree(Discrete):
 
     def sample(self, parents: Sequence[Array], count: int, rng: np.random.Generator) -> Array:
         values, draws = np.empty(count, dtype=np.int32), rng.random(count)
-        for leaf, cases in groups(self._routing.leaves(parents, count)):
+        for leaf, cases in places_by_key(self._routing.leaves(parents, count)):
             entries = slice(*self._leaves.searchsorted([leaf, leaf + 1]))
             row = self._scales[leaf] * self.base
             row[self.listed[entries] % len(row)] = self.probabilities[entries]
@@ -189,7 +189,7 @@ def _known_family(starts: Sequence[int], cases: Cases) -> list[Array]:
 def _listed(cells: Cells, leaves: Integers, states: int) -> Integers:
     """The values that each leaf lists: all of a few, or those of many that the code lists."""
     code, keys = leaf_code(cells, states), [np.zeros(0, dtype=np.int64)]
-    for leaf, members in groups(leaves):
+    for leaf, members in places_by_key(leaves):
         values, counts = merge_cells(cells.values[members], cells.counts[members], code.slots)
         chosen = values[code_leaf(values, counts, code)[2]] if code.sparse else np.arange(states)
         keys.append(leaf * states + np.sort(chosen).astype(np.int64))

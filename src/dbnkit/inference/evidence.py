@@ -5,9 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from dbnkit.counting.rows import places_by_key
 from dbnkit.data.variable import Variable
 from dbnkit.distributions.gaussian import Gaussian
-from dbnkit.distributions.normal import LOG_TWO_PI, groups
+from dbnkit.distributions.normal import LOG_TWO_PI
 from dbnkit.inference.batches import Batch
 from dbnkit.inference.factors import Factor
 from dbnkit.inference.lanes import BYTES
@@ -89,7 +90,7 @@ class Scorer(NamedTuple):
         missing = np.flatnonzero(np.isnan(observed[uses.steps]).any(axis=1))
         for index, own in self._by_gaussian(uses.take(missing)):
             inputs = self._inputs(index, batch)
-            for row, chosen in groups(own.keys):
+            for row, chosen in places_by_key(own.keys):
                 steps = own.steps[chosen]
                 expected = self.gaussians[index].row_expectation(
                     row, observed[steps], inputs[steps]
@@ -163,7 +164,7 @@ class Evidence(NamedTuple):
         columns = np.zeros(max(self.scorers, default=0) + 1, dtype=np.int64)
         columns[list(self.scorers)] = [scorer.column for scorer in self.scorers.values()]
         by_column = {scorer.column: scorer for scorer in distinct}
-        for column, chosen in groups(columns[listed[0]]):
+        for column, chosen in places_by_key(columns[listed[0]]):
             yield by_column[column], uses.take(chosen)
 
 

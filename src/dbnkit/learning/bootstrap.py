@@ -1,6 +1,5 @@
 """How sure each arc is: the structure is learned again from resampled data."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -18,7 +17,7 @@ from dbnkit.learning.options import Options
 from dbnkit.learning.placing import placed_for_samples
 from dbnkit.learning.structure import search_data
 from dbnkit.runtime.arrays import Integers
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, counted
+from dbnkit.runtime.errors import DbnkitError, counted, warn
 from dbnkit.runtime.progress import listening, silent, stage
 from dbnkit.runtime.spread import spread
 from dbnkit.structure.node import Arc
@@ -100,4 +99,4 @@ def _check_units(data: Data) -> None:
     if count < 2:
         raise DbnkitError(f"{message} Cut it into many {unit}s.")
     if count < FEW_UNITS:
-        warnings.warn(f"{message} Its confidences are rough.", DbnkitWarning, stacklevel=3)
+        warn(f"{message} Its confidences are rough.")

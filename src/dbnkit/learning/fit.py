@@ -1,6 +1,5 @@
 """Fitting a network's parameters: by counting where the data is complete, by EM elsewhere."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -24,7 +23,7 @@ from dbnkit.learning.parameters import check_ties, free_places, leaves_of
 from dbnkit.learning.schedule import Schedule, without
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Integers
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, counted, listing
+from dbnkit.runtime.errors import DbnkitError, counted, listing, warn
 from dbnkit.runtime.workers import Workers, at_home, pooled
 from dbnkit.structure.history import FitRecord
 from dbnkit.structure.structure import Structure
@@ -112,11 +111,9 @@ def _shifted(record: FitRecord, amount: float) -> FitRecord:
 def _reported(network: Network, data: Data, unused: Integers) -> Network:
     """The network with what was left out named, to the user and in its history."""
     if skipped := sequence_names(data, unused):
-        warnings.warn(
+        warn(
             f"Fitting skipped {counted(len(skipped), 'sequence')} that the network cannot "
-            f"produce: {listing(skipped)}.",
-            DbnkitWarning,
-            stacklevel=3,
+            f"produce: {listing(skipped)}."
         )
     assert network.history.fit is not None
     hidden = tuple(name for name in network if name not in data.variables)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.random import PCG64, Generator
 from numpy.typing import ArrayLike
 
+from dbnkit.counting.rows import places_by_key
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.shards import Data, changed, first_sequences, first_steps, parts_of
 from dbnkit.data.static import observed
@@ -20,7 +21,6 @@ from dbnkit.data.summaries import Summary, summary_of
 from dbnkit.data.variable import START
 from dbnkit.data.vocabulary import state_counts
 from dbnkit.distributions.base import Distribution
-from dbnkit.distributions.normal import groups
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Array, Floats, Integers, Mask
 from dbnkit.structure.node import Node
@@ -128,7 +128,7 @@ def _redrawn(network: Network, sweeps: int, seed: int, filled: Dataset) -> Datas
             # Steps this far apart share no family, so they can be drawn together.
             static = filled.variables[name].static
             turns = np.zeros_like(entries) if static else filled.positions[entries] % period
-            for _, cells in groups(turns):
+            for _, cells in places_by_key(turns):
                 sampler.draw(name, entries[cells], dimension, chances[cells])
     return filled
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dbnkit.counting.rows import distinct_rows, places_by_key
 from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import MISSING
@@ -88,8 +89,7 @@ def _clustered(
     elif window > 1 and any(node.lag for node in network[name].parents):
         features = _moving_average(features, window)
     codes = known.columns.get(name, np.full(len(features), MISSING)).astype(np.int64)
-    order = np.argsort(groups, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+    for _, members in places_by_key(groups):
         codes[members] = k_means(features[members], variable.size, codes[members], rng)
     return codes
 
@@ -99,7 +99,7 @@ def _groups(data: Dataset, nodes: list[Node]) -> Integers:
     columns = [data.aligned(node) for node in nodes if data.variables[node.name].discrete]
     if not columns:
         return np.zeros(data.step_count, dtype=np.int64)
-    return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+    return distinct_rows(np.column_stack(columns))[1]
 
 
 def _unexplained(data: Dataset, child: str, others: list[Node], rng: np.random.Generator) -> Floats:

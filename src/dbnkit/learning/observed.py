@@ -39,7 +39,6 @@ from dbnkit.runtime.workers import Workers, at_home, parallel_map
 
 def observed_families(network: Network, data: Data) -> list[str]:
     """The variables that can be fitted by counting: whole families, tied to no others."""
-
     lacking = {*_gaps(data), *data.soft}
 
     def countable(name: str) -> bool:

@@ -1,6 +1,5 @@
 """Fitting the families that have hidden or missing members."""
 
-import warnings
 from collections.abc import Callable, Collection
 
 import attrs
@@ -17,7 +16,7 @@ from dbnkit.learning.parameters import Place, leaves_of
 from dbnkit.learning.starts import best_start
 from dbnkit.network.network import Network
 from dbnkit.runtime.arrays import Integers
-from dbnkit.runtime.errors import DbnkitError, DbnkitWarning, listing
+from dbnkit.runtime.errors import DbnkitError, listing, warn
 from dbnkit.runtime.progress import stage
 from dbnkit.structure.history import FitRecord
 
@@ -93,11 +92,9 @@ def _warn_of_starved_states(last: Iteration, hidden: list[str]) -> None:
         labels = last.network.variables[name].labels
         cases = sum(last.statistics[place].reshape(-1, len(labels)).sum(axis=0) for place in tables)
         if starved := [labels[code] for code in np.flatnonzero(cases < STARVED)]:
-            warnings.warn(
+            warn(
                 f"The data leaves these states of '{name}' unused: {listing(starved)}. What "
-                "depends on them was not learned. Try fewer states, or more restarts.",
-                DbnkitWarning,
-                stacklevel=4,
+                "depends on them was not learned. Try fewer states, or more restarts."
             )
 
 
@@ -111,9 +108,7 @@ def _warn_of_collapse(last: Iteration) -> None:
             whole = shares @ (variances + np.square(means - shares @ means))
             names += [place.name] * bool((variances[cases > STARVED] <= COLLAPSED * whole).any())
     if names:
-        warnings.warn(
+        warn(
             f"A Gaussian of {listing(dict.fromkeys(names))} has shrunk onto a single value, which "
-            "inflates the likelihood. Try fewer states, a higher variance floor, or a table.",
-            DbnkitWarning,
-            stacklevel=4,
+            "inflates the likelihood. Try fewer states, a higher variance floor, or a table."
         )

@@ -17,9 +17,9 @@ from dbnkit.distributions.smoothing.discounts import Smoothing
 from dbnkit.distributions.smoothing.gate import Gate, train_gate
 from dbnkit.distributions.smoothing.path import BackoffPath
 from dbnkit.distributions.smoothing.proposals import own_past
+from dbnkit.distributions.smoothing.sample import Sample
 from dbnkit.distributions.smoothing.split import (
     INDUCED_CLASSES,
-    Sample,
     Split,
     blocks_are_groups,
     split_cases,

@@ -12,11 +12,9 @@ from dbnkit.data.dataset import Dataset
 from dbnkit.data.shards import Data, entry_bounds, first_sequences, parts_of
 from dbnkit.data.variable import START, UNKNOWN_CODE
 from dbnkit.data.vocabulary import MARKERS, code_counts, state_counts
-from dbnkit.distributions.base import spans
-from dbnkit.distributions.smoothing.training import case_column, narrowed
+from dbnkit.distributions.smoothing.sample import Sample, between
 from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.spread import itself
-from dbnkit.structure.node import Node
 
 FOLDS = 5
 MAX_HELD = 200_000
@@ -35,41 +33,6 @@ class Split(NamedTuple):
     held: Integers
     blocks: Integers
     """Where each block starts among the held entries, and lastly their number."""
-
-
-class Sample:
-    """Lists of entries of a child's column, each in rising order, whose values are brought here."""
-
-    def __init__(self, data: Data, child: str, lists: Sequence[Integers]) -> None:
-        tasks = [
-            partial(_Share, child, [_runs(_between(each, first, stop)) for each in lists])
-            for first, stop in pairwise(entry_bounds(data, child))
-        ]
-        self._shares = parts_of(data).keep_each(tasks)
-
-    def columns(self, node: Node) -> list[Array]:
-        """The node's values beside each list's entries."""
-        shares = self._shares.map(partial(_Share.columns, node=node))
-        return [np.concatenate(pieces) for pieces in zip(*shares, strict=True)]
-
-    def sequences(self) -> list[Integers]:
-        """In each part, the sequences in which the first list has a step."""
-        return list(self._shares.map(_Share.sequences))
-
-
-class _Share:
-    """A part of the data, and its share of a sample."""
-
-    def __init__(self, child: str, runs: Sequence[tuple[Array, Array]], data: Dataset) -> None:
-        self.child, self.data = child, data
-        self.lists = [spans(starts, stops)[1] for starts, stops in runs]
-
-    def columns(self, node: Node) -> list[Array]:
-        column, variable = case_column(self.data, self.child, node), self.data.variable(node.name)
-        return [narrowed(column[entries], variable) for entries in self.lists]
-
-    def sequences(self) -> Integers:
-        return np.unique(self.data.offsets.searchsorted(self.lists[0], "right") - 1)
 
 
 def split_cases(data: Data, child: str, seed: int) -> list[Split]:
@@ -135,7 +98,7 @@ def _block_edges(data: Data, child: str) -> Integers:
     cuts = np.unique(np.linspace(0, bounds[-1], count + 1).astype(np.int64))
     if static:
         return cuts
-    tasks = [partial(_next_starts, _between(cuts, *ends)) for ends in pairwise(bounds)]
+    tasks = [partial(_next_starts, between(cuts, *ends)) for ends in pairwise(bounds)]
     starts = map(add, bounds, parts_of(data).keep_each(tasks).map(itself))
     between_sequences = np.unique(np.concatenate([*starts, bounds[-1:]]))
     return between_sequences if len(between_sequences) > count // 2 else cuts
@@ -149,17 +112,6 @@ def _group_sizes(static: bool, data: Dataset) -> Integers:
 
 def _next_starts(steps: Integers, data: Dataset) -> Integers:
     return data.offsets[data.offsets.searchsorted(steps)]
-
-
-def _between(entries: Integers, first: int, stop: int) -> Integers:
-    """Those from `first` up to `stop`, counted from the first."""
-    return entries[slice(*entries.searchsorted([first, stop]))] - first
-
-
-def _runs(entries: Integers) -> tuple[Integers, Integers]:
-    """The starts and stops of the runs of adjacent entries, which are far fewer to send."""
-    breaks = np.flatnonzero(np.diff(entries, prepend=-2, append=-2) != 1)
-    return entries[breaks[:-1]], entries[breaks[1:] - 1] + 1
 
 
 def _entries(edges: Integers, blocks: Integers, most: int) -> tuple[Integers, Integers]:
