@@ -129,9 +129,8 @@ class _File:
             rows, np.empty((order, count), np.int32), np.empty(count), np.zeros(count)
         )
         for first in range(0, count, _LINES_AT_ONCE):
-            self._fill(
-                _Entries(*(each[..., first : first + _LINES_AT_ONCE] for each in entries)), lexicon
-            )
+            block = slice(first, first + _LINES_AT_ONCE)
+            self._fill(_Entries._make(each[..., block] for each in entries), lexicon)
         self._refuse_repeats(entries)
         return entries
 
@@ -197,7 +196,7 @@ def _levels(sections: list[_Entries], name: str) -> list[Ngrams]:
     contexts, weights = np.zeros((1, 0), dtype=np.int32), np.ones(1)
     for _, words, log_probs, backoffs in sections:
         possible = (words[1:] != START).all(axis=0)
-        idle += len(possible) - np.count_nonzero(possible)
+        idle += int(np.count_nonzero(~possible))
         predicted = np.flatnonzero(possible & (words[-1] != START))
         in_path_order = [*range(len(words) - 2, -1, -1), -1]
         grams = words[in_path_order].take(predicted, axis=1).T

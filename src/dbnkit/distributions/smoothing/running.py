@@ -251,8 +251,8 @@ def _score_sentences(
             log_probs[at], weights[at + _ONE] = unigram.log_prob, unigram.log_weight
         for opening in openings:
             for sentence in range(first, stop):
-                at = unsigned(offsets[sentence] - start)
-                contexts[at], weights[at] = opening.hash, opening.log_weight
+                head = unsigned(offsets[sentence] - start)
+                contexts[head], weights[head] = opening.hash, opening.log_weight
             for at in range(count):
                 keys[at] = own[at] + _STEP * contexts[at]
                 _prefetch(tags, _bucket(tags, keys[at]))

@@ -60,7 +60,7 @@ def mixture_scorer(
 # A typed list is passed at no cost, but its own methods would be compiled anew in every process.
 @kernel
 def _list_of(path: _Path) -> list[_Path]:
-    paths = List()
+    paths: list[_Path] = List()
     paths.append(path)
     return paths
 
@@ -87,14 +87,14 @@ def _log_prob(
         _walk(path, case, chances[level:], features[feature:])
         level, feature = level + len(path.places) + 1, feature + 2 * len(path.places)
     if not len(outer_bias):
-        return np.log(chances[level - 1])
+        return math.log(chances[level - 1])
     _layer(inner, inner_bias, features[:feature], hidden, 0.0)
     top = _layer(outer, outer_bias, hidden[: len(inner_bias)], logits, -np.inf)
     mixed = total = 0.0
     for each in range(level):
         weight = math.exp(max(logits[each] - top, LEAST_LOGIT))
         mixed, total = mixed + weight * chances[each], total + weight
-    return np.log(mixed / total)
+    return math.log(mixed / total)
 
 
 @lean_kernel
