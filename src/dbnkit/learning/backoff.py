@@ -28,7 +28,7 @@ from dbnkit.structure.node import Node, as_nodes, longest_lag
 
 LEAST_PATH_GAIN = 0.0003
 """Nats a case that a path must be worth, to pay for its memory and time."""
-MIXING_STANDARD_ERRORS = 2.0
+MIXING_STANDARD_ERRORS = 3.0
 """By how much a mixture must beat the plain n-gram that has the same parents."""
 HIGHEST_PLAIN_ORDER = 5
 
