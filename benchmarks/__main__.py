@@ -1,8 +1,8 @@
 """Run the named benchmarks, or all, and rewrite their pages in docs/benchmarks."""
 
 import os
-import pkgutil
 import platform
+import subprocess
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -54,9 +54,19 @@ def write_index():
     (PAGES / "README.md").write_text(INDEX + "".join(rows), encoding="utf-8")
 
 
+def run_apart(names):
+    """Each in a process of its own, so that no peer's threads or memory outlast its benchmark."""
+    command = [sys.executable, "-m", "benchmarks"]
+    if failed := [name for name in names if subprocess.run([*command, name]).returncode]:
+        sys.exit(f"These benchmarks failed: {', '.join(failed)}.")
+
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or [found.name for found in pkgutil.iter_modules([str(FOLDER)])]:
-        module = import_module(f"benchmarks.{name}")
-        if hasattr(module, "run"):
-            write_page(name, module)
-    write_index()
+    if len(sys.argv) == 2:
+        write_page(sys.argv[1], import_module(f"benchmarks.{sys.argv[1]}"))
+        write_index()
+    else:
+        modules = sorted(FOLDER.glob("[a-z]*.py"))
+        run_apart(
+            sys.argv[1:] or [each.stem for each in modules if b"\ndef run()" in each.read_bytes()]
+        )
