@@ -241,6 +241,26 @@ def test_batches_that_need_different_passes_share_one_result(monkeypatch, worker
     assert_allclose(together["state"], np.vstack(apart * 8), atol=1e-9)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("query", ["log_likelihood", "filter", "smooth", "viterbi", "complete"])
+@pytest.mark.parametrize("beam", [None, WIDE])
+@pytest.mark.parametrize("spoiled", ["key", "x", "y", "z", "alone"])
+def test_a_value_that_was_made_infinite_is_named(query, beam, spoiled):
+    more = {
+        "key": Input(dimensions=1),
+        "alone": Gaussian(0.0, 1.0),
+        "y": Gaussian([[0, 0]] * 3, [[[1, 0.5], [0.5, 1]]] * 3, parents="state"),
+        "z": Gaussian([[0]] * 3, 1.0, weights=[[[0, 1, 1]]] * 3, parents=["state", "y", "key"]),
+    }
+    arrays = {name: np.zeros((4, 1 + (name == "y"))) for name in ("x", *more)}
+    data = Dataset.from_arrays(arrays, [2, 2])
+    arrays[spoiled][1] = -np.inf
+    with pytest.raises(DbnkitError, match=f"'{spoiled}' has an infinite"):
+        getattr(queries, query)(
+            left_to_right(3, 1.0, 1.0).with_distributions(more), data, beam=beam
+        )
+
+
 def test_a_path_is_no_network():
     with pytest.raises(DbnkitError, match=r"dbnkit\.load"):
         queries.smooth("model.dbn", series([0.0]))

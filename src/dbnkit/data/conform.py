@@ -1,6 +1,6 @@
 """New data, in the terms of a network's variables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
@@ -35,6 +35,7 @@ def conform(
     *,
     unseen: Unseen = "error",
     workers: Workers = 1,
+    unscanned: Container[str] = (),
 ) -> Dataset:
     """The data of `variables`, with their states and staticness; a table is read with `layout`.
 
@@ -45,7 +46,7 @@ def conform(
         data = _matching(gathered(source), variables)
     else:
         data = _read_matching(source, variables, layout or Layout())
-    return recode(data, variables, unseen, workers)
+    return recode(data, variables, unseen, workers, unscanned)
 
 
 def _matching(data: Dataset, variables: Mapping[str, Variable]) -> Dataset:

@@ -1,6 +1,6 @@
 """Expressing a Dataset in given variables' states, checking all that a kernel will index with."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from itertools import repeat
 from typing import Literal, TypeVar, get_args
 
@@ -29,9 +29,16 @@ _PIECE = 2**20  # Numbers that are worth a thread's while to look through.
 
 
 def recode(
-    data: Data, variables: Mapping[str, Variable], unseen: Unseen = "error", workers: Workers = 1
+    data: Data,
+    variables: Mapping[str, Variable],
+    unseen: Unseen = "error",
+    workers: Workers = 1,
+    unscanned: Container[str] = (),
 ) -> Data:
-    """`data` with those of `variables` that it has in their terms, and the others as they are."""
+    """`data` with those of `variables` that it has in their terms, and the others as they are.
+
+    For the `unscanned` variables, it is left to the caller to `check_finite`.
+    """
     _check_sequences(data)
     found, columns, soft = dict(data.variables), dict(data.columns), dict(data.soft)
     for name, wanted in variables.items():
@@ -42,8 +49,10 @@ def recode(
             variable, column = (
                 _as_discrete(data, wanted, policy)
                 if wanted.discrete
-                else _as_continuous(data, wanted, workers)
+                else _as_continuous(data, wanted)
             )
+            if not wanted.discrete and name not in unscanned:
+                check_finite(name, column, workers)
             if variable.static != wanted.static:
                 variable = attrs.evolve(variable, static=wanted.static)
             found[name] = variable
@@ -90,31 +99,34 @@ def _checked_codes(data: Dataset, variable: Variable) -> Array:
     return np.ascontiguousarray(codes, dtype=code_type(variable.size))
 
 
-def _checked_numbers(data: Dataset, variable: Variable, workers: Workers = 1) -> Array:
+def _checked_numbers(data: Dataset, variable: Variable) -> Array:
     values = np.asarray(data.columns[variable.name])
     if values.dtype.kind != "f" or values.shape[1:] != (variable.dimensions,):
         raise DbnkitError(
             f"The column of '{variable.name}' must hold floats, {variable.dimensions} per entry. "
             "Dataset.from_arrays makes such columns."
         )
+    return np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else np.float64)
+
+
+def check_finite(name: str, values: Array, workers: Workers = 1) -> None:
     pieces = np.array_split(values, values.size // _PIECE + 1)
     if any(parallel_map(_has_infinity, pieces, at_home(workers) if len(pieces) > 1 else 1)):
-        raise DbnkitError(f"'{variable.name}' has an infinite value. Use NaN for a missing one.")
-    return np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else np.float64)
+        raise DbnkitError(f"'{name}' has an infinite value. Use NaN for a missing one.")
 
 
 def _has_infinity(values: Array) -> bool:
     return bool(np.isinf(values).any())
 
 
-def _as_continuous(data: Dataset, wanted: Variable, workers: Workers) -> tuple[Variable, Array]:
+def _as_continuous(data: Dataset, wanted: Variable) -> tuple[Variable, Array]:
     given = data.variables[wanted.name]
     if given.discrete:
         labels = pl.Series(wanted.name, [*map(str, given.labels), None, None], pl.String)
         cells = labels.gather(_checked_codes(data, given))
         given, values = continuous_column(wanted.name, [cells], data.source)
     else:
-        values = _checked_numbers(data, given, workers)
+        values = _checked_numbers(data, given)
     if wanted.dimensions not in (0, given.dimensions):
         raise DbnkitError(
             f"'{wanted.name}' has {wanted.dimensions} dimensions in the network, but "
@@ -129,6 +141,7 @@ def _as_discrete(data: Dataset, wanted: Variable, policy: Policy) -> tuple[Varia
         codes = _checked_codes(data, given)
     else:
         values = _checked_numbers(data, given)
+        check_finite(wanted.name, values)
         if given.dimensions > 1:
             raise DbnkitError(
                 f"'{wanted.name}' is discrete in the network, but a vector in {data.source}."

@@ -9,7 +9,9 @@ import numpy as np
 from dbnkit.data.conform import conform
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.read import DataSource
+from dbnkit.data.recode import check_finite
 from dbnkit.data.variable import code_type
+from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.distributions.input import Input
 from dbnkit.inference.engine import Answer, Engine, checked_names
 from dbnkit.inference.forecast import carry_means, extended
@@ -61,7 +63,7 @@ def sequence_log_likelihoods(
     workers: Workers = None,
 ) -> Floats:
     """The log probability of each sequence."""
-    engine = Engine(network, conformed(network, data, workers), beam=beam, scale=scale)
+    engine = Engine(network, conformed(network, data), beam=beam, scale=scale)
     logs = engine.log_likelihoods(network, workers)
     _name_impossible(engine.data, logs, beam)
     return logs
@@ -79,7 +81,7 @@ def step_log_probs(
 
     Static variables count at a sequence's first step, and the final weights at its last.
     """
-    engine = Engine(network, conformed(network, data, workers), beam=beam, scale=scale)
+    engine = Engine(network, conformed(network, data), beam=beam, scale=scale)
     logs = engine.step_log_probs(network, workers)
     _name_impossible(engine.data, logs, beam)
     return logs
@@ -99,9 +101,7 @@ def filter(
     An array is `(steps, states)`, or the mean `(steps, dimensions)` of a continuous variable. The
     default `variables` are those with hidden or missing values.
     """
-    engine = Engine(
-        network, conformed(network, data, workers), variables=variables, beam=beam, scale=scale
-    )
+    engine = Engine(network, conformed(network, data), variables=variables, beam=beam, scale=scale)
     return _checked(network, engine, engine.filter(network, workers), beam).values
 
 
@@ -118,9 +118,7 @@ def smooth(
 
     The arrays are those of `filter`, except that a static variable has a row for each sequence.
     """
-    engine = Engine(
-        network, conformed(network, data, workers), variables=variables, beam=beam, scale=scale
-    )
+    engine = Engine(network, conformed(network, data), variables=variables, beam=beam, scale=scale)
     return _checked(network, engine, engine.smooth(network, workers), beam).values
 
 
@@ -143,7 +141,7 @@ def viterbi(
     """
     engine = Engine(
         network,
-        conformed(network, data, workers),
+        conformed(network, data),
         variables=variables,
         summed=summed,
         beam=beam,
@@ -167,7 +165,7 @@ def forecast(
     The arrays are as `filter` gives them, with `steps` rows for each sequence in turn. The default
     `variables` are all the temporal ones.
     """
-    dataset = conformed(network, data, workers)
+    dataset = conformed(network, data)
     if (
         not isinstance(steps, int | np.integer)
         or not 0 < steps <= MAX_TABLE_CELLS // dataset.sequence_count
@@ -197,16 +195,24 @@ def complete(
     data: DataSource,
     *,
     seed: int = 0,
-    first_step: int = 0,
     beam: float | None = None,
     workers: Workers = None,
 ) -> Dataset:
-    """The data with its hidden and missing discrete cells drawn jointly from their posterior.
-
-    A shard that begins at `first_step` of the whole gets the values that it would get there.
-    """
+    """The data with its hidden and missing discrete cells drawn jointly from their posterior."""
     check_whole(seed=seed)
-    dataset = conformed(network, data, workers)
+    return complete_part(network, data, 0, seed, beam, workers)
+
+
+def complete_part(
+    network: Network,
+    data: DataSource,
+    first_step: int,
+    seed: int,
+    beam: float | None,
+    workers: Workers,
+) -> Dataset:
+    """A shard that begins at `first_step` of the whole gets the values that it would get there."""
+    dataset = conformed(network, data)
     discrete = [name for name, each in network.variables.items() if each.discrete]
     engine = Engine(network, dataset, variables=discrete, beam=beam, first_step=first_step)
     answer = engine.draw(network, seed, workers)
@@ -218,14 +224,29 @@ def complete(
     return attrs.evolve(dataset, soft={})
 
 
-def conformed(network: Network, data: DataSource, workers: Workers = 1) -> Dataset:
+def conformed(network: Network, data: DataSource) -> Dataset:
     """The data in the network's terms. A table is read as the network's training data was."""
     if not isinstance(network, Network):
         raise DbnkitError(f"A network is needed, not {network!r}. Open a file with dbnkit.load.")
     network.require_parameters()
     if isinstance(data, Dataset) and not data.variables and not data.soft:
         return data
-    return conform(data, network.variables, network.table_layout, workers=workers)
+    return conform(data, network.variables, network.table_layout, unscanned=_only_scored(network))
+
+
+def _only_scored(network: Network) -> set[str]:
+    """The variables whose values only diagonal Gaussians read, and nothing is computed from.
+
+    Looking for an infinite one would take a tenth of a query. It has no density, so that can wait
+    until a sequence proves impossible.
+    """
+    names = set(network.distributions)
+    for name in network:
+        for distribution, _, _ in network[name].stages():
+            names -= {node.name for node in distribution.parents}
+            if not all(isinstance(leaf, Gaussian) and leaf.plain for leaf in distribution.leaves()):
+                names.discard(name)
+    return names
 
 
 def _checked(network: Network, engine: Engine, answer: Answer, beam: float | None) -> Answer:
@@ -246,6 +267,8 @@ def _name_impossible(data: Dataset, logs: Floats, beam: float | None) -> None:
     """Warn of the sequences whose log probability, or that of a step, is minus infinity."""
     if logs.min() > -np.inf:
         return
+    for name, column in data.columns.items():
+        check_finite(name, column)
     by_sequence = logs if len(logs) == data.sequence_count else logs[data.offsets[1:] - 1]
     dead = np.flatnonzero(np.isneginf(by_sequence)).tolist()
     unit = "row" if data.layout.shape == "rows" else "sequence"
