@@ -75,4 +75,7 @@ def _is_mixture(stop: Stop) -> bool:
     if stop.target or stop.labels or stop.moves[0].context or len(stop.links) != 1:
         return False
     factor, members = stop.links[0].scores, {*stop.scope, stop.moves[0].variable}
-    return factor is not None and len(factor.leaves) == 1 and members == {*factor.unknown}
+    if factor is None or len(factor.leaves) != 1:
+        return False
+    # A switch's states may share one branch, and their arcs would overrun the room for terms.
+    return members == {*factor.unknown} <= {*factor.leaves[0].parents}
