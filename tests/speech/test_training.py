@@ -104,7 +104,7 @@ def test_killed_training_resumes_from_its_last_round(
     assert len(rounds) == len(schedule.LATE_COMPONENTS)
 
     kept = snapshot.read_bytes()
-    with pytest.raises(DbnkitError, match="not a snapshot of these"):
+    with pytest.raises(DbnkitError, match=r"not a snapshot of these.*version.*another file"):
         train(snapshot=snapshot, network="monophone")
     assert snapshot.read_bytes() == kept
 

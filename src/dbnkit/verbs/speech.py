@@ -160,7 +160,9 @@ class _SnapshotFile(NamedTuple):
         saved = read_dbn(self.path)
         if not isinstance(saved, dict) or saved.get("job") != job:
             raise DbnkitError(
-                f"{self.path} is not a snapshot of these recordings and options. Name another file."
+                f"{self.path} is not a snapshot of these recordings and options, or another "
+                "version of dbnkit wrote it. Resume it as it was begun, or name another file to "
+                "train from the start."
             )
         tell(f"Resuming from {self.path}.")
         return saved
