@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import accumulate
 from operator import attrgetter, methodcaller
@@ -126,6 +126,10 @@ class Shards:
         parts = self.parts.only(holders).keep_each([tasks[holder] for holder in holders])
         return joined(list(parts.map(itself)), self.source, renumber_rows=False)
 
+    def only(self, sequences: Integers) -> "Shards":
+        """As `take`, but they stay where they are."""
+        return self.changed([partial(_taken, *choice) for choice in self._by_shard(sequences)])
+
     def without(self, sequences: Integers) -> "Shards":
         """All sequences but these, which are given in rising order."""
         rest = self.changed([partial(_without, *choice) for choice in self._by_shard(sequences)])
@@ -188,12 +192,13 @@ def entry_bounds(data: Data, name: str) -> Integers:
     return np.array([*first_steps(data), data.step_count])
 
 
-def gap_names(data: Data) -> list[str]:
+def gap_names(data: Data, among: Container[str] | None = None) -> list[str]:
     """The variables that have an empty cell."""
+    names = [name for name in data.variables if among is None or name in among]
     if isinstance(data, Shards):
         lacking = frozenset().union(*(extent.gaps for extent in data.extents))
-        return [name for name in data.variables if name in lacking]
-    return [name for name, column in data.columns.items() if has_gaps(column)]
+        return [name for name in names if name in lacking]
+    return [name for name in names if has_gaps(data.columns[name])]
 
 
 class LedIn(NamedTuple):

@@ -39,25 +39,23 @@ from dbnkit.runtime.workers import Workers, at_home, parallel_map
 
 def observed_families(network: Network, data: Data) -> list[str]:
     """The variables that can be fitted by counting: whole families, tied to no others."""
-    lacking = {*_gaps(data), *data.soft}
-
-    def countable(name: str) -> bool:
+    needs = {}
+    for name in network:
         stages = [stage.distribution for stage in network[name].stages()]
         members = {name, *(node.name for each in stages for node in each.parents)}
-        # Backing off deals with a missing parent.
-        needed = {name} if network[name].backs_off else members
-        return members <= data.variables.keys() and lacking.isdisjoint(needed)
-
-    names = set(filter(countable, network))
+        if members <= data.variables.keys():  # Backing off deals with a missing parent.
+            needs[name] = {name} if network[name].backs_off else members
+    lacking = {*_gaps(data, set().union(*needs.values())), *data.soft}
+    names = {name for name, needed in needs.items() if lacking.isdisjoint(needed)}
     ties = [{place.name for place in group} for group in tied_groups(leaves_of(network))]
     while loose := [tie for tie in ties if tie & names and tie - names]:
         names.difference_update(*loose)
     return [name for name in network if name in names]
 
 
-def _gaps(data: Data) -> list[str]:
+def _gaps(data: Data, among: set[str]) -> list[str]:
     """The variables that are somewhere missing, and not merely of a state that is unseen."""
-    names = gap_names(data)
+    names = gap_names(data, among)
     return names and list(parts_of(data).total(partial(_missing, names), or_))
 
 
