@@ -373,3 +373,8 @@ def test_tables_that_a_folder_of_shards_passes_over_are_named(tmp_path):
 def test_options_may_be_none_or_name_a_column_by_its_number():
     frame = pd.DataFrame([[1, 2, 3], [1, 4, 5]])
     assert list(read(frame, sequence=0, ignore=[1], discrete=None).variables) == ["2"]
+
+
+def test_text_that_starts_like_a_zlib_stream_is_text(saved):
+    assert list(read(saved("x^2,y\n1,2\n4,3\n")).variables) == ["x^2", "y"]
+    assert "x^2" in read(saved("x^2 is x^2\n", "maths.txt")).variable("word").labels

@@ -82,8 +82,9 @@ def few_sentences(monkeypatch):
         ARPA.encode("utf-16"),
         gzip.compress(ARPA.encode(), mtime=0),
         ARPA.replace("\n", "\n \t\n\t ").rstrip(),
+        ARPA.replace("-0.6", " " * 10**7 + "-0.6"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_every_dialect_gives_the_listed_probabilities(parse, content, monkeypatch):
     monkeypatch.setattr("dbnkit.formats.arpa_parser._LINES_AT_ONCE", 2)
@@ -107,6 +108,7 @@ def test_every_dialect_gives_the_listed_probabilities(parse, content, monkeypatc
         ("-0.2\tnull </s>", "0.2\tnull </s>", "Line 15 .* 0 or less"),
         ("-0.2\tnull </s>", "nan\tnull </s>", "Line 15 .* number"),
         ("-0.2\tnull </s>", "-0,2\tnull </s>", "Line 15 .* number"),
+        ("-99\t<s>", "x^2\t<s>", "Line 7 .* number"),
         ("null\t0.1", "null\tinf", "Line 10 .* back-off weight"),
         ("-1\t<unk>", "-1\tnull", "Line 10 .* twice"),
         ("</s>", "end", "lack </s>"),

@@ -11,7 +11,7 @@ from dbnkit.data.delimited import DELIMITERS, TAB_SUFFIXES
 from dbnkit.data.header import find_column
 from dbnkit.data.layout import Layout
 from dbnkit.data.table import TYPED_SUFFIXES, WORKBOOK_SUFFIXES, TableSource
-from dbnkit.data.textfile import format_suffix, read_utf8
+from dbnkit.data.textfile import for_polars, format_suffix, read_utf8
 from dbnkit.data.variable import SENTENCE_END, SENTENCE_START, WORD
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike
@@ -55,7 +55,7 @@ def read_corpus(source: TableSource, layout: Layout) -> tuple[pl.DataFrame, Layo
 
 def _lines(path: PathLike, encoding: str | None) -> pl.Series:
     """The lines, without the blank ones that editors leave at the end."""
-    lines = pl.read_lines(read_utf8(path, encoding), name=TEXT)[TEXT]
+    lines = pl.read_lines(for_polars(read_utf8(path, encoding)), name=TEXT)[TEXT]
     if len(lines) and lines[-1].strip():
         return lines
     filled = lines.str.contains(_TOKEN).arg_true()

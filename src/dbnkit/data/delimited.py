@@ -11,7 +11,7 @@ import polars as pl
 from dbnkit.data.compact import compact, stacked
 from dbnkit.data.header import HEAD_ROWS, header_position, with_header, without_repeated_header
 from dbnkit.data.layout import Layout
-from dbnkit.data.textfile import format_suffix, read_utf8
+from dbnkit.data.textfile import for_polars, format_suffix, read_utf8
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike
 from dbnkit.runtime.progress import tell
@@ -124,7 +124,9 @@ def _read_regular(content: bytes, delimiter: str) -> pl.DataFrame | None:
     if b'"' in content and not _is_well_quoted(content, delimiter):
         return None
     try:
-        frame = pl.read_csv(content, separator=delimiter, has_header=False, infer_schema=False)
+        frame = pl.read_csv(
+            for_polars(content), separator=delimiter, has_header=False, infer_schema=False
+        )
     except pl.exceptions.PolarsError:
         return None
     if frame[:, -1].has_nulls() and _has_short_rows(frame, content, delimiter):

@@ -10,6 +10,7 @@ from dbnkit.runtime.files import PathLike, existing_file
 from dbnkit.runtime.progress import tell
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_ZLIB_MAGIC = (b"x\x01", b"x^", b"x\xda")
 # Short files fit many legacy encodings equally well, so only the common ones are candidates.
 _ENCODINGS = ["cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
@@ -42,6 +43,11 @@ def read_utf8(path: PathLike, encoding: str | None = None) -> bytes:
 def read_text(path: PathLike, encoding: str | None = None) -> str:
     """A file's text, its lines ending in a line feed."""
     return read_utf8(path, encoding).decode()
+
+
+def for_polars(content: bytes) -> bytes:
+    """Polars unpacks whatever starts like a zlib stream, as `x^2` does. So such text is packed."""
+    return zlib.compress(content, 0) if content.startswith(_ZLIB_MAGIC) else content
 
 
 def _is_utf8(content: bytes) -> bool:

@@ -1,4 +1,4 @@
-"""The loop that picks the numbers out of an ARPA file's lines."""
+"""The loops that find the fields of an ARPA file's lines."""
 
 from dbnkit.runtime.arrays import Array, Integers
 from dbnkit.runtime.kernels import lean_kernel
@@ -9,6 +9,14 @@ _TAB, _LINE_FEED, _SPACE = 9, 10, 32
 @lean_kernel
 def _is_gap(byte: int) -> bool:
     return byte == _SPACE or _TAB <= byte <= _LINE_FEED
+
+
+@lean_kernel
+def skip_indents(text: Array, starts: Integers) -> None:
+    """Move each line's start on to its first field, or else to its line feed."""
+    for line in range(len(starts)):
+        while text[starts[line]] == _SPACE or text[starts[line]] == _TAB:
+            starts[line] += 1
 
 
 @lean_kernel

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 import polars as pl
 
-from dbnkit.data.textfile import read_utf8
+from dbnkit.data.textfile import for_polars, read_utf8
 from dbnkit.data.tokens import Lexicon
 from dbnkit.data.variable import (
     MISSING,
@@ -18,7 +18,7 @@ from dbnkit.data.variable import (
     UNKNOWN_WORD,
 )
 from dbnkit.distributions.smoothing.listing import Ngrams
-from dbnkit.formats.arpa_kernel import copy_fields
+from dbnkit.formats.arpa_kernel import copy_fields, skip_indents
 from dbnkit.runtime.arrays import Array, Floats, Integers, Mask
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.files import PathLike
@@ -30,7 +30,7 @@ LOG_ZERO = -99.0
 _COUNT = re.compile(r"ngram\s+([0-9]{1,9})\s*=\s*([0-9]{1,18})")
 _ROUNDED_ZERO = 1e-3  # Some tools round a log probability of zero upwards.
 _LINES_AT_ONCE = 1 << 16
-_LINE_FEED, _BACKSLASH, _BLANKS = ord("\n"), ord("\\"), list(b" \t")
+_LINE_FEED, _BACKSLASH = ord("\n"), ord("\\")
 
 
 class _Entries(NamedTuple):
@@ -70,10 +70,7 @@ class _File:
         text = np.frombuffer(content if content.endswith(b"\n") else content + b"\n", np.uint8)
         ends = np.flatnonzero(text == _LINE_FEED)
         starts = np.append(0, ends[:-1] + 1)
-        indented = np.flatnonzero(np.isin(text[starts], _BLANKS))
-        while len(indented):
-            starts[indented] += 1
-            indented = indented[np.isin(text[starts[indented]], _BLANKS)]
+        skip_indents(text, starts)
         return cls(str(path), text, starts, ends)
 
     def line(self, number: int) -> str:
@@ -110,9 +107,7 @@ class _File:
 
     def vocabulary(self, rows: Integers) -> list[str]:
         """The words in the order of their codes."""
-        lines = (
-            pl.read_lines(self._span(rows).tobytes()).to_series() if len(rows) else pl.Series([""])
-        )
+        lines = _lines(self._span(rows)) if len(rows) else pl.Series([""])
         words = lines.str.extract(r"[^ \t][ \t]+([^ \t]+)").drop_nulls().to_list()
         if SENTENCE_END not in words:
             raise DbnkitError(
@@ -175,8 +170,8 @@ class _File:
 
     def _numbers(self, places: Integers, room: Array) -> Floats:
         """The field at or last before each place, or NaN if it is no number."""
-        fields = pl.read_lines(room[: copy_fields(self.text, places, room)].tobytes())
-        return fields.to_series().cast(pl.Float64, strict=False).to_numpy()
+        fields = _lines(room[: copy_fields(self.text, places, room)])
+        return fields.cast(pl.Float64, strict=False).to_numpy()
 
     def _require(self, rows: Integers, sound: Mask, problem: str) -> None:
         if not sound.all():
@@ -189,6 +184,10 @@ class _File:
         if (hashes[1:] == hashes[:-1]).any():
             first = frame.to_struct().is_first_distinct().to_numpy()
             self._require(entries.lines, first, "this n-gram is listed twice. List it once.")
+
+
+def _lines(text: Array) -> pl.Series:
+    return pl.read_lines(for_polars(text.tobytes())).to_series()
 
 
 def _levels(sections: list[_Entries], name: str) -> list[Ngrams]:
