@@ -1,6 +1,7 @@
 """Columns that are coded already are read as their cells would be."""
 
 import warnings
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -85,3 +86,26 @@ def test_varied_texts_read_alike_from_pandas(dtype, odd):
     plain = pl.DataFrame({"x": [*cells, None if pd.isna(odd) else str(odd)]})
     frame = pd.DataFrame({"x": [*cells, odd]}, dtype=dtype)
     assert outcome(frame, text="x", min_count=1) == outcome(plain, text="x", min_count=1)
+
+
+@pytest.mark.parametrize("cells", [[3, 1, 3], [1.0, 2.0], [True, False], [0.5, 1.5]], ids=str)
+def test_a_category_that_no_row_has_changes_nothing(cells):
+    column = pd.Categorical(cells).add_categories("refused")
+    assert outcome(pd.DataFrame({"x": column})) == outcome(pl.DataFrame({"x": cells}))
+
+
+@pytest.mark.parametrize("cells", [[date(2024, 3, 31), None], [[0.5, 1.0], None, [2.0, 3.0]]])
+def test_arrow_dates_and_vectors_read_as_numpy_ones_do(cells):
+    column = pd.arrays.ArrowExtensionArray(pytest.importorskip("pyarrow").array(cells))
+    plain = pd.to_datetime(cells) if isinstance(cells[0], date) else cells
+    assert outcome(pd.DataFrame({"x": column})) == outcome(pd.DataFrame({"x": plain}))
+
+
+def test_levels_of_an_index_with_one_name_are_refused():
+    index = pd.MultiIndex.from_arrays([[1, 2], [3, 4]], names=["a", "a"])
+    assert "2 columns named 'a'" in outcome(pd.DataFrame({"x": [0, 1]}, index))
+
+
+def test_durations_are_refused_as_measurements():
+    frame = pd.DataFrame({"x": pd.to_timedelta([1, 2], "s")})
+    assert "row 1 holds '0:00:01'" in outcome(frame, continuous="x")

@@ -62,6 +62,12 @@ def plain_cells(cells: pl.Series, source: str) -> pl.Series:
     return cells
 
 
+def text_cells(cells: pl.Series, source: str) -> pl.Series:
+    if isinstance(cells.dtype, pl.Duration):  # Polars does not cast these.
+        return cells.dt.to_string("polars")
+    return plain_cells(cells, source).cast(pl.String)
+
+
 def discrete_column(cells: pl.Series, source: str) -> Column:
     distinct, codes = distinct_cells(_plain_or_coded(cells, source))
     check_label_count(len(distinct), cells.name, source)
@@ -148,9 +154,9 @@ def _plain_or_coded(cells: pl.Series, source: str) -> pl.Series:
 
 def _may_be_decimals(labels: Sequence[Label | None]) -> bool:
     texts = [label for label in labels if isinstance(label, str)]
-    return bool(_DECIMAL.search("\n".join(texts))) and 2 * sum(map(may_be_number, texts)) > len(
-        texts
-    )
+    if not _DECIMAL.search("\n".join(texts)):
+        return False
+    return 2 * sum(map(may_be_number, texts)) > len(texts)
 
 
 def _are_decimals(name: str, labels: Sequence[Label | None], source: str) -> bool:
@@ -190,7 +196,7 @@ def _numbers(cells: pl.Series, source: str) -> Floats:
     if cells.dtype.is_numeric():
         numbers = cells.cast(pl.Float64).fill_null(np.nan)
     else:
-        numbers = parse_numbers(cells.cast(pl.String), source)
+        numbers = parse_numbers(text_cells(cells, source), source)
     if (bad := numbers.is_infinite().fill_null(True).arg_true()).len():
         raise DbnkitError(
             f"Column '{cells.name}' of {source} is continuous, but row {bad[0] + 1:,} holds "

@@ -9,7 +9,6 @@ import polars as pl
 
 from dbnkit.data.header import checked_names, with_header
 from dbnkit.data.labels import Coded, close_numbers, occurring
-from dbnkit.runtime.arrays import Integers
 from dbnkit.runtime.limits import MAX_STATES
 
 FRAME = "the frame"
@@ -62,8 +61,7 @@ class PandasTable:
         labels, codes = found
         if len(labels) > MAX_STATES or set(map(type, labels)) != {str}:
             return None
-        labels = [label.strip() or None for label in labels]
-        return occurring(labels, codes) if len(labels) <= _FEW_LABELS else Coded(labels, codes)
+        return Coded([label.strip() or None for label in labels], codes)
 
 
 def is_pandas(source: object) -> TypeGuard[PandasFrame]:
@@ -79,8 +77,13 @@ def to_polars(frame: PandasFrame) -> pl.DataFrame:
 def _named_columns(frame: PandasFrame) -> tuple[list[str], list[Any]]:
     """A level of the index that has a name is a column too."""
     index = frame.index
-    levels = [name for name in index.names if name is not None and name not in frame.columns]
-    named = [*((name, index.get_level_values(name)) for name in levels), *frame.items()]
+    nameless = index.set_names([None] * index.nlevels)  # A name may repeat, or be a number.
+    levels = [
+        (name, nameless.get_level_values(place))
+        for place, name in enumerate(index.names)
+        if name is not None and name not in frame.columns
+    ]
+    named = [*levels, *frame.items()]
     return [str(name) for name, _ in named], [column for _, column in named]
 
 
@@ -89,6 +92,8 @@ def _converted(column: Any) -> pl.Series:
         return pl.Series(column.to_numpy(), nan_to_null=True)
     if column.dtype.kind in "mM":
         unit = "datetime64[us]" if column.dtype.kind == "M" else "timedelta64[us]"
+        if str(column.dtype).startswith(("date32", "date64")):
+            column = column.astype(unit)  # With gaps, Arrow's dates do not convert directly.
         return pl.Series(column.to_numpy(dtype=unit))
     if (texts := _varied_texts(column)) is not None:
         return texts
@@ -116,15 +121,12 @@ def _varied_texts(column: Any) -> pl.Series | None:
     return pl.Series(cells) if set(map(type, cells)) == {str} else None
 
 
-def _factorized(column: Any) -> tuple[list[Any], Integers] | None:
-    """The different cells, and each row's position among them. None for vectors.
-
-    If they are few, they may include categories that no row has.
-    """
+def _factorized(column: Any) -> Coded | None:
+    """The different cells, and each row's position among them. None for vectors."""
     if column.dtype.name == "category" and len(column.dtype.categories) <= _FEW_LABELS:
-        return column.dtype.categories.tolist(), column.array.codes
+        return occurring(column.dtype.categories.tolist(), column.array.codes)
     try:
         codes, distinct = column.factorize()
-    except TypeError:
+    except (TypeError, NotImplementedError):  # The latter is Arrow's.
         return None
-    return distinct.tolist(), codes
+    return Coded(distinct.tolist(), codes)

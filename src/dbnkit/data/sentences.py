@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from dbnkit.data.columns import Column, plain_cells
+from dbnkit.data.columns import Column, text_cells
 from dbnkit.data.labels import recoded
 from dbnkit.data.sequences import Arrangement
 from dbnkit.data.tokens import START_MARK, Tokens, tokenise
@@ -66,7 +66,7 @@ def factor_column(variable: Variable, column: Array, positions: Integers) -> Col
 def _as_text(cells: pl.Series, source: str) -> pl.Series:
     if cells.dtype == pl.List(pl.String):
         return cells.list.join(" ")
-    return plain_cells(cells, source).cast(pl.String)
+    return text_cells(cells, source)
 
 
 def _joined_rows(
