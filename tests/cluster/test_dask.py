@@ -227,6 +227,15 @@ def test_a_search_with_empty_cells_outlives_a_worker(cluster, killing, monkeypat
     assert found.history.search.score == pytest.approx(expected.history.search.score, rel=1e-9)
 
 
+@pytest.mark.parametrize("options", [{"hidden": {"h": 2}}, {"score": "mdl-local"}], ids=str)
+def test_hidden_variables_and_trees(cluster, tmp_path, monkeypatch, options):
+    monkeypatch.setattr("dbnkit.learning.structural_em.MOST_ROUNDS", 1)
+    monkeypatch.setattr("dbnkit.learning.structural_em.EM_ITERATIONS", 2)
+    folder = write_shards(chain(600).drop("d"), tmp_path / "shards", 3)
+    found = dbnkit.learn(folder, search="hc", workers=cluster.client, **options)
+    assert_same_network(found, dbnkit.learn(folder, search="hc", workers=1, **options))
+
+
 @pytest.fixture
 def talk(tmp_path, monkeypatch):
     """Speakers who take turns, in several portions. The last one's only file is missing."""

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import dbnkit
 from dbnkit import DbnkitError, DbnkitWarning, Network, Table
 from dbnkit.data.cases import Cases
+from dbnkit.data.joining import joined
 from dbnkit.data.summaries import Summary
 from dbnkit.distributions.base import Prior
 from dbnkit.learning import bootstrap
@@ -126,6 +127,22 @@ def test_em_with_cells_that_only_one_shard_lacks(both, options):
     ours, theirs = dbnkit.evaluate(found, shards), dbnkit.evaluate(found, whole, workers=1)
     assert ours.log_likelihood == pytest.approx(theirs.log_likelihood, rel=1e-12)
     np.testing.assert_allclose(ours.log_probs, theirs.log_probs)
+
+
+def test_em_starts_from_pieces_of_long_sequences_and_leaves_the_rest_there(both, monkeypatch):
+    monkeypatch.setattr("dbnkit.learning.starts.TRIAL_STEPS", 600)
+    frame = chain(6000).select("b", unit=pl.int_range(6000) // 2000)
+    whole, shards = both(frame, 3, "unit", sequence="unit")
+    blank = Network({"h": Table(parents=["h[-1]"], states=2), "b": Table(parents=["h"])})
+    brought = []
+
+    def counting(parts, *arguments, **options):
+        brought.extend(part.step_count for part in parts)
+        return joined(parts, *arguments, **options)
+
+    monkeypatch.setattr("dbnkit.data.shards.joined", counting)
+    assert_same_fit(*(dbnkit.fit(blank, data, iterations=2) for data in (shards, whole)))
+    assert sum(brought) == 600
 
 
 def test_impossible_rows_keep_their_numbers(both):

@@ -187,3 +187,9 @@ def test_a_failed_run_leaves_the_output_as_it_was(run, tmp_path):
     result = run("learn", "t.csv", "-o", "m.dbn", "--require", "a -> b", "--require", "b -> a")
     assert (result.exit_code, (tmp_path / "m.dbn").read_text()) == (2, "earlier")
     assert "cycle" in result.stderr
+
+
+def test_a_column_named_cache_is_scored_like_any_other():
+    network = dbnkit.Network({"cache": dbnkit.Table([0.5, 0.5], states=["hit", "miss"])})
+    with pytest.raises(dbnkit.DbnkitError, match="'cache' is 'lost' in row 3"):
+        dbnkit.score(network, pl.DataFrame({"cache": ["hit", "miss", "lost"]}))

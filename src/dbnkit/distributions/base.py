@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -59,7 +59,7 @@ class Outcomes(NamedTuple):
     cell: Integers
 
 
-def _check_initial(owner: "Distribution", _: object, initial: object) -> None:
+def _check_initial(owner: "Distribution", _: object, initial: Any) -> None:
     if not isinstance(initial, Distribution | None):
         raise DbnkitError(
             f"The `initial` of a {type(owner).__name__} is a distribution, such as a Table or a "

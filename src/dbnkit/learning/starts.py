@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from dbnkit.data.dataset import Dataset
-from dbnkit.data.shards import Data, Shards, gathered, parts_of
+from dbnkit.data.shards import Data, Shards, changed, gathered, parts_of
 from dbnkit.data.variable import MISSING, code_type
 from dbnkit.distributions.base import Tabular
 from dbnkit.distributions.gaussian import Gaussian
@@ -31,7 +31,7 @@ DEFAULT_STARTS = 8
 # Each round drops the worse half of the starts, and is twice as long as the one before.
 FIRST_ROUND = 10
 REGROUPINGS = 2
-TRIAL_STEPS = 30_000
+TRIAL_STEPS, PIECE_STEPS = 30_000, 100
 # The share of a guess's counts that is spread evenly, so that EM can still undo the guess.
 DOUBT = 0.1
 
@@ -136,17 +136,20 @@ def _excess_of_gaps(name: str, data: Dataset) -> int:
 
 
 def _trial_data(data: Data, can_cut: bool) -> Dataset:
-    """Evenly spaced sequences; where those are long, only their beginnings."""
-    if data.step_count <= TRIAL_STEPS:
-        return data if isinstance(data, Dataset) else data.take(np.arange(data.sequence_count))
-    count = max(min(data.sequence_count, 10), data.sequence_count * TRIAL_STEPS // data.step_count)
-    data = data.take(np.linspace(0, data.sequence_count - 1, count).astype(np.int64))
-    if not can_cut or data.step_count <= 2 * TRIAL_STEPS:
-        return data
-    # Pieces from all along a sequence, as its beginning may show only some of the states.
-    piece = 100
-    every = data.step_count // TRIAL_STEPS
-    kept = data.positions // piece % every == 0
+    """Evenly spaced sequences; where those are long, only pieces, cut where the data lies."""
+    if data.step_count > TRIAL_STEPS:
+        total = data.sequence_count
+        count = max(min(total, 10), total * TRIAL_STEPS // data.step_count)
+        chosen = np.linspace(0, total - 1, count).astype(np.int64)
+        data = data.only(chosen) if isinstance(data, Shards) else data.take(chosen)
+    if can_cut and data.step_count > 2 * TRIAL_STEPS:
+        data = changed(data, partial(_pieces, data.step_count // TRIAL_STEPS))
+    return data.take(np.arange(data.sequence_count)) if isinstance(data, Shards) else data
+
+
+def _pieces(every: int, data: Dataset) -> Dataset:
+    """From all along each sequence, as its beginning may show only some of the states."""
+    kept = data.positions // PIECE_STEPS % every == 0
     lengths = np.add.reduceat(kept, data.offsets[:-1], dtype=np.int64)
 
     def cut(array: Array) -> Array:

@@ -119,7 +119,7 @@ def _first_draw(data: Data, hidden: list[Variable], options: Options) -> Data:
     start = _hidden_causes(transition_problem(padded, options), len(data.variables))
     states = {variable.name: variable.labels for variable in hidden}
     network = fit(start, data, states=states, ess=ESS, seed=options.seed, workers=options.workers)
-    return _with_hidden(network, data, options.seed, options)
+    return _with_hidden(network, data, options.seed, options.workers)
 
 
 def _padded(hidden: list[Variable], data: Dataset) -> Dataset:
@@ -149,20 +149,19 @@ def _next_draw(
     if hidden:
         observed = without(filled, (variable.name for variable in hidden))
         network = fit(network, observed, ess=ESS, iterations=EM_ITERATIONS, workers=options.workers)
-        filled = _with_hidden(network, observed, int(rng.integers(2**31)), options)
+        filled = _with_hidden(network, observed, int(rng.integers(2**31)), options.workers)
     return redrawn(network, filled, SWEEPS, rng)
 
 
-def _with_hidden(network: Network, observed: Data, seed: int, options: Options) -> Data:
-    workers = workers_within(observed, options.workers)
-    return changed(observed, partial(_with_drawn, network, seed, workers))
+def _with_hidden(network: Network, observed: Data, seed: int, workers: Workers) -> Data:
+    return changed(observed, partial(_with_drawn, network, seed, workers_within(observed, workers)))
 
 
 def _with_drawn(network: Network, seed: int, workers: Workers, observed: Dataset) -> Dataset:
-    from dbnkit.inference.queries import complete
+    from dbnkit.inference.queries import complete_part
 
     assert isinstance(observed, Filled)
-    drawn = complete(network, observed, seed=seed, first_step=observed.first_step, workers=workers)
+    drawn = complete_part(network, observed, observed.first_step, seed, beam=None, workers=workers)
     for name in network:
         if name not in observed.variables:
             observed = observed.with_column(drawn.variables[name], drawn.columns[name])

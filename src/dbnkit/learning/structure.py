@@ -7,6 +7,7 @@ import attrs
 
 from dbnkit.counting.columns import has_words
 from dbnkit.data.read import DataSource
+from dbnkit.data.recode import Unseen
 from dbnkit.data.sharding import as_data, conform_data
 from dbnkit.data.shards import Data, gap_names
 from dbnkit.data.variable import WORD
@@ -113,9 +114,8 @@ def score(
     """
     if isinstance(model, Network):
         structure = model.structure
-        dataset = conform_data(
-            data, model.variables, model.table_layout, workers, {CACHE: "back-off"}
-        )
+        unseen: Unseen = {CACHE: "back-off"} if model.models_text else "error"
+        dataset = conform_data(data, model.variables, model.table_layout, workers, unseen)
     else:
         structure, dataset = model, as_data(data, None, workers)
     if lacking := [name for name in structure.parents if name not in dataset.variables]:
