@@ -193,3 +193,14 @@ def test_a_column_named_cache_is_scored_like_any_other():
     network = dbnkit.Network({"cache": dbnkit.Table([0.5, 0.5], states=["hit", "miss"])})
     with pytest.raises(dbnkit.DbnkitError, match="'cache' is 'lost' in row 3"):
         dbnkit.score(network, pl.DataFrame({"cache": ["hit", "miss", "lost"]}))
+
+
+def test_trees_find_a_hidden_cause_as_tables_do():
+    rng = np.random.default_rng(0)
+    cause = rng.integers(2, size=1000)
+    frame = pl.DataFrame({name: noisy(rng, cause, states=2) for name in "abcde"})
+    options = {"hidden": {"h": 2}, "search": "hc", "workers": 1}
+    trees, tables = (dbnkit.learn(frame, score=each, **options) for each in ("mdl-local", "bic"))
+    assert sum("h" in arc for arc in trees.arcs) == 5
+    ours, theirs = (dbnkit.evaluate(each, frame).log_likelihood for each in (trees, tables))
+    assert ours == pytest.approx(theirs, abs=2)

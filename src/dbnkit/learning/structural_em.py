@@ -148,7 +148,10 @@ def _next_draw(
     network = fit(blank, filled, ess=ESS, shrinkage=SHRINKAGE, workers=options.workers)
     if hidden:
         observed = without(filled, (variable.name for variable in hidden))
-        network = fit(network, observed, ess=ESS, iterations=EM_ITERATIONS, workers=options.workers)
+        # EM cannot refit trees and back-off paths, so they stay as the last draw has made them.
+        counted = [name for name in network if network[name].backs_off]
+        em = partial(fit, freeze=counted, ess=ESS, iterations=EM_ITERATIONS)
+        network = em(network, observed, workers=options.workers)
         filled = _with_hidden(network, observed, int(rng.integers(2**31)), options.workers)
     return redrawn(network, filled, SWEEPS, rng)
 
