@@ -66,32 +66,53 @@ def _dates(text: pl.Series, source: str) -> pl.Series:
     month_first = _moments(slashed, _with_clocks("%m/%d/%y", "%m/%d/%Y"))
     dotted = text.str.contains(r"^\d+\.").all()  # Nobody writes the month first with dots.
     if dotted or day_first.null_count() < month_first.null_count():
-        return day_first
-    if not day_first.has_nulls() and (differ := day_first != month_first).any():
-        raise DbnkitError(
-            f"The date '{text.filter(differ).sort()[0]}' (column '{text.name}' of {source}) is "
-            "ambiguous: the day or the month may come first. Write dates as 2024-03-31."
-        )
-    return month_first
+        moments = day_first
+    elif not day_first.has_nulls() and (differ := day_first != month_first).any():
+        raise _ambiguous(text.filter(differ), source, "the day or the month may come first")
+    else:
+        moments = month_first
+    if not moments.has_nulls() and not _is_even(moments):
+        year_first = _moments(slashed, _with_clocks("%y/%m/%d"))
+        if _is_even(year_first) and (year_first.rank() != moments.rank()).any():
+            raise _ambiguous(text, source, "the year may come first or last")
+    return moments
 
 
 def _months(text: pl.Series, source: str) -> pl.Series:
     """Of the ways to read `12/09`, the one that keeps the months closest together."""
     firsts, patterns = "1 " + text, [f"%d {month}" for month in _with_short_years(_MONTHS)]
-    readings = [each for p in patterns if not (each := _moments(firsts, [p])).has_nulls()]
-    if not readings:
+    if not (readings := _readings(firsts, patterns)):
         return _moments(firsts, patterns)
     months = min(readings, key=lambda each: np.ptp(each.to_numpy()))
-    days = _moments("2000 " + text, [f"%Y {date}" for date in _YEARLESS_DATES])
-    if days.has_nulls() or (days.rank() == months.rank()).all():
+    days = _readings("2000 " + text, [f"%Y {date}" for date in _YEARLESS_DATES])
+    if all((each.rank() == months.rank()).all() for each in days):
         return months
-    gaps = np.diff(np.unique(months.to_numpy()))
-    if gaps.size and gaps.max() > max(_QUARTER, 1.5 * gaps.min()):  # Days, taken for years.
-        raise DbnkitError(
-            f"The date '{text.sort()[0]}' (column '{text.name}' of {source}) is ambiguous: it may "
-            "end in a day or in a year. Write dates as 2024-03-31, and months as 2024-03."
-        )
+    gaps = _gaps(months)  # Days that are taken for years leave long ones.
+    if gaps.size and gaps.max() > np.clip(1.5 * gaps.min(), _QUARTER, 2 * _QUARTER):
+        raise _ambiguous(text, source, "it may end in a day or in a year")
     return months
+
+
+def _readings(text: pl.Series, patterns: list[str]) -> list[pl.Series]:
+    """The moments by each pattern that fits every cell."""
+    return [each for p in patterns if not (each := _moments(text, [p])).has_nulls()]
+
+
+def _gaps(moments: pl.Series) -> Array:
+    return np.diff(np.unique(moments.to_numpy()))
+
+
+def _is_even(moments: pl.Series) -> bool:
+    """Whether enough moments to rule out chance are as evenly spaced as months are."""
+    gaps = _gaps(moments.drop_nulls())
+    return not moments.has_nulls() and gaps.size > 2 and bool(gaps.max() < 1.15 * gaps.min())
+
+
+def _ambiguous(text: pl.Series, source: str, doubt: str) -> DbnkitError:
+    return DbnkitError(
+        f"The date '{text.sort()[0]}' (column '{text.name}' of {source}) is ambiguous: {doubt}. "
+        "Write dates as 2024-03-31, and months as 2024-03."
+    )
 
 
 def _with_short_years(dates: tuple[str, ...]) -> list[str]:
