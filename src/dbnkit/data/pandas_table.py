@@ -1,6 +1,6 @@
 """A pandas frame's columns, converted without pyarrow, and no further than they are needed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, Self, TypeGuard
 
 import attrs
@@ -9,6 +9,7 @@ import polars as pl
 
 from dbnkit.data.header import checked_names, with_header
 from dbnkit.data.labels import Coded, close_numbers, occurring
+from dbnkit.runtime.arrays import Integers
 from dbnkit.runtime.limits import MAX_STATES
 
 FRAME = "the frame"
@@ -121,7 +122,7 @@ def _varied_texts(column: Any) -> pl.Series | None:
     return pl.Series(cells) if set(map(type, cells)) == {str} else None
 
 
-def _factorized(column: Any) -> Coded | None:
+def _factorized(column: Any) -> tuple[Sequence[Any], Integers] | None:
     """The different cells, and each row's position among them. None for vectors."""
     if column.dtype.name == "category" and len(column.dtype.categories) <= _FEW_LABELS:
         return occurring(column.dtype.categories.tolist(), column.array.codes)
@@ -129,4 +130,4 @@ def _factorized(column: Any) -> Coded | None:
         codes, distinct = column.factorize()
     except (TypeError, NotImplementedError):  # The latter is Arrow's.
         return None
-    return Coded(distinct.tolist(), codes)
+    return distinct.tolist(), codes
