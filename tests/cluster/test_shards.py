@@ -231,7 +231,7 @@ def test_empty_cells_get_the_same_draws(both):
     )
     whole, shards = both(holed(frame, "wet", "level", "wide"), 3, **PANEL)
     found, expected = (dbnkit.learn(data, lags=1, workers=1) for data in (shards, whole))
-    assert "values drawn for the empty cells" in found.history.notes[0]
+    assert "values drawn for what is hidden or missing" in found.history.notes[0]
     assert_same_model(found, expected, frame)
     scores = [dbnkit.score(found, data, workers=1).total for data in (shards, whole)]
     assert scores[0] == pytest.approx(scores[1], rel=1e-9)

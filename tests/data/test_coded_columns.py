@@ -109,3 +109,11 @@ def test_levels_of_an_index_with_one_name_are_refused():
 def test_durations_are_refused_as_measurements():
     frame = pd.DataFrame({"x": pd.to_timedelta([1, 2], "s")})
     assert "row 1 holds '0:00:01'" in outcome(frame, continuous="x")
+
+
+@pytest.mark.parametrize("cell", [{"a": 1}, {"a"}])
+def test_a_column_of_collections_is_refused_unless_ignored(cell):
+    frame = pd.DataFrame({"x": [cell, None], "n": [0, 1]})
+    with pytest.raises(DbnkitError, match="--ignore x"):
+        read(frame)
+    assert list(read(frame, ignore="x").variables) == ["n"]

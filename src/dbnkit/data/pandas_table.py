@@ -1,6 +1,6 @@
 """A pandas frame's columns, converted without pyarrow, and no further than they are needed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, Protocol, Self, TypeGuard
 
 import attrs
@@ -99,6 +99,8 @@ def _converted(column: Any) -> pl.Series:
     if (texts := _varied_texts(column)) is not None:
         return texts
     if (found := _factorized(column)) is None:
+        if any(isinstance(cell, Mapping | Set) for cell in column):
+            return pl.Series(column.tolist(), dtype=pl.Object)  # It is refused, unless ignored.
         cells = [np.ravel(cell).tolist() if np.ndim(cell) else None for cell in column]
         return pl.Series(cells, strict=False)
     (labels, codes), coding = found, None

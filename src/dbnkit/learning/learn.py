@@ -147,7 +147,7 @@ def _fit_to_draws(network: Network, filled: Data, options: Options) -> Network:
         network = fit(
             network, filled, ess=ess, shrinkage=copies * SHRINKAGE, workers=options.workers
         )
-    note = "The parameters were fitted to values drawn for the empty cells."
+    note = "The parameters were fitted to values drawn for what is hidden or missing."
     return attrs.evolve(network, history=attrs.evolve(network.history, fit=None, notes=(note,)))
 
 
