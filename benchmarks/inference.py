@@ -4,6 +4,7 @@ import json
 import resource
 import sys
 import warnings
+from functools import partial
 from statistics import geometric_mean
 
 import numpy as np
@@ -54,37 +55,47 @@ def against_peers():
     return Figures("One core", method, [*rows, mean])
 
 
-def speed_up(works):
-    one, two = np.min([[timed(work).wall for work in works] for _ in range(9)], axis=0)
+def speed_up(works, repeats):
+    one, two = np.min([[timed(work).wall for work in works] for _ in range(repeats)], axis=0)
     return one / two
 
 
-def two_workers():
+def many_sequences(scale):
     rng = np.random.default_rng(0)
-    many = {
-        "64 states, 2,000 sequences": cases.symbols(
-            rng, [cases.dense_chain(rng, 64)], [200] * 2000
+    for name, make, chain, length, count in (
+        ("64 states", cases.symbols, cases.dense_chain(rng, 64), 200, 2000),
+        (
+            "16 states, 39-d Gaussians",
+            partial(cases.vectors, components=1),
+            cases.dense_chain(rng, 16),
+            100,
+            4000,
         ),
-        "16 states, 39-d Gaussians, 4,000 sequences": cases.vectors(
-            rng, [cases.dense_chain(rng, 16)], [100] * 4000, 1
+        (
+            "16 states of 8 Gaussians",
+            partial(cases.vectors, components=8),
+            cases.dense_chain(rng, 16),
+            100,
+            2000,
         ),
-        "16 states of 8 Gaussians, 2,000 sequences": cases.vectors(
-            rng, [cases.dense_chain(rng, 16)], [100] * 2000, 8
-        ),
-        "Left to right, 500 states, 64 sequences": cases.symbols(
-            rng, [cases.left_to_right(500)], [1000] * 64
-        ),
-    }
+        ("Left to right, 500 states", cases.symbols, cases.left_to_right(500), 1000, 64),
+    ):
+        yield f"{name}, {count * scale:,} sequences", make(rng, [chain], [length] * count * scale)
+
+
+def two_workers():
     rows = []
-    for name, case in many.items():
-        pairs = zip(dbnkit_operations(case, 1), dbnkit_operations(case, 2), strict=True)
-        rows.append({"Case": name, **dict(zip(OPERATIONS, map(speed_up, pairs), strict=True))})
-    means = {each: geometric_mean(row[each] for row in rows) for each in OPERATIONS}
+    for scale, repeats in ((1, 9), (5, 3)):
+        for name, case in many_sequences(scale):
+            pairs = zip(dbnkit_operations(case, 1), dbnkit_operations(case, 2), strict=True)
+            ratios = (speed_up(pair, repeats) for pair in pairs)
+            rows.append({"Case": name, **dict(zip(OPERATIONS, ratios, strict=True))})
     method = (
-        "Elapsed time with one worker, over that with two. Each is the least of nine calls, "
-        "made in turn, and includes checking the data and building the graph."
+        "Elapsed time with one worker, over that with two. Each is the least of nine calls made in "
+        "turn, or of three in the last four rows. It includes checking the data and building the "
+        "graph, which take a few milliseconds on one thread; the shortest jobs take under 0.1 s."
     )
-    return Figures("Two workers", method, [*rows, {"Case": "Geometric mean", **means}])
+    return Figures("Two workers", method, rows)
 
 
 def sixteen_chains(rng):

@@ -15,7 +15,7 @@ from dbnkit.distributions.smoothing.cache import CACHE_NODE
 from dbnkit.inference.batches import Batch, Context, spans_of, whole_batch
 from dbnkit.inference.evidence import continuous
 from dbnkit.inference.factors import Factor
-from dbnkit.inference.full.passes import Unfolded, full_sweep
+from dbnkit.inference.full.passes import Unfolded
 from dbnkit.inference.graph import Graph, least_arcs, too_large
 from dbnkit.inference.lattice import Segments, marks_of, segment_sweep
 from dbnkit.inference.layout import DRAW, Settings
@@ -166,11 +166,7 @@ class Part:
         """The ways to run a job, from the fastest to the one that always works."""
         if job.settings.beam == math.inf and job.settings.mode != DRAW:
             self._unfolded = self._unfolded or Unfolded(self.graph, float(data.lengths.mean()))
-            unfolded = self._unfolded
-            if unfolded.forest and unfolded.dense:
-                yield partial(full_sweep, job, unfolded.forest, unfolded.dense)
-            if unfolded.forest and unfolded.sparse:
-                yield partial(full_sweep, job, unfolded.forest, unfolded.sparse)
+            yield from self._unfolded.sweeps(job)
         yield partial(tape_sweep, job, None if self.graph.complete else self.graph, [])
 
     def _one_thread_each(self, workers: Workers) -> AbstractContextManager[object]:

@@ -15,7 +15,7 @@ from dbnkit.inference.graph import Graph
 from dbnkit.inference.lanes import BYTES
 from dbnkit.inference.layout import Frames, Tape
 from dbnkit.inference.passes import NO_STATE, Job, Passes, Result, State, blank_result
-from dbnkit.runtime.arrays import Array, Floats
+from dbnkit.runtime.arrays import Array, Floats, aligned
 from dbnkit.runtime.limits import MAX_COMPILED_ARCS
 
 # A tape is retraced at the first end of a sequence after so many arcs, while it is in the cache.
@@ -174,9 +174,7 @@ class TapePasses(Passes):
 
 def _blocks(count: int, dtype: np.dtype[Any]) -> Array:
     """Room for so many blocks of steps, each in a cache line of its own."""
-    room = np.empty((count + 1) * BYTES, dtype=np.uint8)
-    lines = room[-room.ctypes.data % BYTES :][: count * BYTES]
-    return lines.reshape(count, BYTES).view(dtype)
+    return aligned((count, BYTES // dtype.itemsize), dtype)
 
 
 def _new_tape(arcs: int, job: Job) -> Tape:

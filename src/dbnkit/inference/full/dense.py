@@ -10,7 +10,7 @@ from dbnkit.inference.full.forest import ZERO, Forest
 from dbnkit.inference.graph import Graph
 from dbnkit.inference.layout import BEST, Findings, Settings, Stretch
 from dbnkit.inference.simd import NARROW
-from dbnkit.runtime.arrays import Array, Floats
+from dbnkit.runtime.arrays import Array, Floats, aligned
 
 # A listed arc takes as long as so many cells of a matrix.
 CELLS_PER_ARC = 24
@@ -33,20 +33,22 @@ class Dense(NamedTuple):
     def step_size(self) -> int:
         return 2 * len(self.rows)
 
-    def start(self, weights: Floats, settings: Settings) -> "DensePasses":
+    def start(self, weights: Floats, settings: Settings) -> "DensePasses | None":
+        """None if a weight is above one, which scaled probabilities do not allow for."""
         logs = np.where(self.cells >= 0, weights[self.cells], -np.inf)
         states, onward, nothing = len(logs) - 1, logs[:-1], -np.inf
         if settings.mode != BEST:
             if onward.max() > 0:
-                raise InexactError
+                return None
             onward, nothing = (
                 np.maximum(np.exp(onward), kernels.LEAST_FACTOR * (onward > nothing)),
                 0,
             )
-        square = np.full((onward.shape[1],) * 2, nothing, dtype=np.float64)
-        square[:states] = onward
+        square, turned = aligned((2, onward.shape[1], onward.shape[1]))
+        square[:states], square[states:] = onward, nothing
+        turned[:] = square.T
         final = self.final if settings.uses_final and self.final.any() else self.final[:0]
-        matrix = Matrix(square, square.T.copy(), logs[-1], final, self.labels, states)
+        matrix = Matrix(square, turned, logs[-1], final, self.labels, states)
         return DensePasses(self, matrix, settings)
 
 
@@ -64,9 +66,8 @@ class DensePasses(NamedTuple):
         if self.settings.mode == BEST:
             kernels.best_scores(self.matrix, stretch, filtered, predicted, findings.masses[steps])
             return np.array(filtered[-1])
-        linear, tops = np.empty_like(stretch.evidence), np.empty(len(stretch.evidence))
-        kernels.subtract_tops(stretch.evidence, linear, tops)
-        kernels.exponentiate(linear.ravel())
+        linear, tops = aligned((stretch.evidence.size,)), np.empty(len(stretch.evidence))
+        kernels.exponentiate(stretch.evidence, linear, tops)
         filters, shifts = self.settings.closes_each_step, findings.shifts[steps]
         if not kernels.forward(
             self.matrix, stretch, filters, linear, tops, filtered, predicted, shifts

@@ -44,21 +44,19 @@ class Matrix(NamedTuple):
 
 
 @lean_kernel
-def subtract_tops(logs: Floats, out: Floats, tops: Floats) -> None:
-    """Each line less its largest value, and those values."""
+def exponentiate(logs: Floats, out: Floats, tops: Floats) -> None:
+    """The lines' chances relative to their largest, end to end, and the logs of those."""
+    width = logs.shape[1]
     for line in range(len(logs)):
         top = LOWEST
-        for state in range(logs.shape[1]):
+        for state in range(width):
             top = max(top, logs[line, state])
-        for state in range(logs.shape[1]):
-            out[line, state] = logs[line, state] - top
+        relative = out[line * width :]
+        for state in range(width):
+            relative[state] = logs[line, state] - top
         tops[line] = top
-
-
-@lean_kernel
-def exponentiate(values: Floats) -> None:
-    for index in range(len(values)):
-        values[index] = _held(values[index], LEAST_EVIDENCE)
+    for index in range(len(out)):
+        out[index] = _held(out[index], LEAST_EVIDENCE)
 
 
 @lean_helper

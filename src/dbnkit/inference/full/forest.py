@@ -14,7 +14,7 @@ from dbnkit.inference.graph import Graph
 from dbnkit.inference.lanes import WIDTH
 from dbnkit.inference.layout import Findings
 from dbnkit.inference.plan import Stop
-from dbnkit.runtime.arrays import Array, Floats
+from dbnkit.runtime.arrays import Array, Floats, aligned
 
 # The rows that stand for a probability of one, and of zero.
 ONE, ZERO = 0, 1
@@ -121,7 +121,7 @@ class Evaluator:
         """An array that takes the place of the last one with this name."""
         size = math.prod(shape)
         if name not in self._buffers or len(self._buffers[name]) < size:
-            self._buffers[name] = np.empty(size + size // 8, dtype)
+            self._buffers[name] = aligned((size + size // 8,), dtype)
         return self._buffers[name][:size].reshape(shape)
 
     def evaluate(self, batch: Batch, rows: Array, scale: float) -> tuple[Floats, Array]:
@@ -192,5 +192,6 @@ class Evaluator:
             out[:] = scorer.scores(batch)[keys]
             return
         points, rows = batch.vectors[scorer.factor.child], scorer.rows(self._evidence.packed)
-        tile = np.zeros((scorer.width + 1, kernels.TILE + WIDTH))
+        tile = aligned((scorer.width + 1, kernels.TILE + WIDTH))
+        tile.fill(0)
         kernels.score_gaussians(points, rows, keys, tile, out)

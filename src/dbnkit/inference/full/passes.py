@@ -1,23 +1,26 @@
 """Running a graph in full, a stretch of steps at a time."""
 
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 
 import numpy as np
 
 from dbnkit.inference.batches import Batch
-from dbnkit.inference.full.dense import Dense, InexactError, dense_of
+from dbnkit.inference.full.dense import Dense, DensePasses, InexactError, dense_of
 from dbnkit.inference.full.forest import Evaluator, Forest, forest_of
-from dbnkit.inference.full.sparse import Sparse, sparse_of
+from dbnkit.inference.full.sparse import Sparse, SparsePasses, sparse_of
 from dbnkit.inference.graph import Graph
 from dbnkit.inference.layout import BEST, Stretch
 from dbnkit.inference.passes import NO_STATE, Job, Passes, Result, State
 from dbnkit.runtime.arrays import Floats
 
 # How many numbers a stretch holds: one of whole sequences, which stays in the cache, and any other.
-SHORT_STRETCH = 2**19
+SHORT_STRETCH = 2**20
 LONG_STRETCH = 2**22
 # A chain that is this much longer than the sequences is mostly out of their reach.
 MOST_STATES_PER_STEP = 8
+
+Layers = DensePasses | SparsePasses
 
 
 class Unfolded:
@@ -31,6 +34,14 @@ class Unfolded:
         distant = graph.deep and states > MOST_STATES_PER_STEP * mean_length
         self.forest = None if steered or distant or not graph.complete else forest_of(graph)
 
+    def sweeps(self, job: Job) -> Iterator[Callable[[Batch], Result | None]]:
+        """The full passes that may serve this job, the fastest first."""
+        weights, settings = job.circuit.weights, job.settings
+        if self.forest and self.dense and (layers := self.dense.start(weights, settings)):
+            yield partial(full_sweep, job, self.forest, layers)
+        if self.forest and self.sparse:
+            yield partial(full_sweep, job, self.forest, self.sparse.start(weights, settings))
+
     @cached_property
     def dense(self) -> Dense | None:
         return self.forest and dense_of(self._graph, self.forest)
@@ -40,10 +51,10 @@ class Unfolded:
         return self.forest and sparse_of(self._graph, self.forest)
 
 
-def full_sweep(job: Job, forest: Forest, shape: Dense | Sparse, batch: Batch) -> Result | None:
+def full_sweep(job: Job, forest: Forest, layers: Layers, batch: Batch) -> Result | None:
     """None if this form of the graph cannot give the exact answer."""
     try:
-        passes = FullPasses(job, batch, forest, shape)
+        passes = FullPasses(job, batch, forest, layers)
         passes.run(0, batch.size)
     except InexactError:
         return None
@@ -51,10 +62,10 @@ def full_sweep(job: Job, forest: Forest, shape: Dense | Sparse, batch: Batch) ->
 
 
 class FullPasses(Passes):
-    def __init__(self, job: Job, batch: Batch, forest: Forest, shape: Dense | Sparse) -> None:
+    def __init__(self, job: Job, batch: Batch, forest: Forest, layers: Layers) -> None:
         super().__init__(job, batch)
-        weights = job.circuit.weights
-        self._shape, self._layers = shape, shape.start(weights, job.settings)
+        weights, shape = job.circuit.weights, layers.shape
+        self._shape, self._layers = shape, layers
         self._evaluator = Evaluator(forest, job.evidence, weights, job.settings.mode == BEST)
         remembered = shape.step_size * job.goal.retraces
         evidence = 0 if forest.by_context else 2 * len(shape.rows)
