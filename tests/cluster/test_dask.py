@@ -107,6 +107,12 @@ def test_values_stay_with_both_workers_until_they_are_dropped(cluster):
     cluster.wait(lambda: not any(cluster.client.has_what().values()))
 
 
+def test_a_worker_of_another_version_is_refused(cluster, monkeypatch):
+    monkeypatch.setattr(dask_side, "__version__", "99")
+    with pytest.raises(DbnkitError, match=f"has dbnkit {dbnkit.__version__}. Install 99"):
+        spread(range(2), cluster.client)
+
+
 def test_the_commands_learn_score_and_evaluate_shards(cluster, shards, run):
     roles = [word for role, column in PANEL.items() for word in (f"--{role}", column)]
 

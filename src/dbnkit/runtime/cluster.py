@@ -7,13 +7,13 @@ worker, however many values it holds.
 
 import asyncio
 import logging
+import pkgutil
 import time
 import weakref
 from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, wait
 from contextlib import ExitStack, contextmanager
-from importlib import metadata
 from operator import add
 from typing import Any, NamedTuple
 
@@ -134,7 +134,9 @@ class Homes:
             time.sleep(POLL_SECONDS)
 
     def _check_versions(self, addresses: list[str]) -> None:
-        found = self.client.run(metadata.version, "dbnkit", workers=addresses, on_error="return")
+        # An editable install's metadata keeps the version that it had when it was installed.
+        asked = pkgutil.resolve_name, "dbnkit:__version__"
+        found = self.client.run(*asked, workers=addresses, on_error="return")
         for address, version in found.items():
             if version != __version__ and not isinstance(version, OSError):
                 has = f"dbnkit {version}" if isinstance(version, str) else "no dbnkit"
