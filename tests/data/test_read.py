@@ -204,6 +204,8 @@ def test_times_sort_by_their_meaning(times):
         (["Jan 30", "Jan 31", "Feb 01"], "'Feb 01' .* in a day or in a year"),
         (["Jul 10", "Aug 09", "Sep 08"], "'Aug 09' .* in a day or in a year"),
         (["24-04-29", "24-04-30", "24-05-01", "24-05-02"], "year may come first or last"),
+        (["24-04-30", "24-05-02", "24-05-07"], "year may come first or last"),
+        (["23/12/20", "24/01/05"], "year may come first or last"),
         (["2024-01-01", "soon"], "Row 2 .* 'soon'"),
         (["2024-02-28", "2024-02-30"], "Row 2 .* '2024-02-30'"),
         (["2", "1", "2"], "Rows 1 and 3 .* both have the time '2'"),

@@ -73,7 +73,8 @@ def _dates(text: pl.Series, source: str) -> pl.Series:
         moments = month_first
     if not moments.has_nulls() and not _is_even(moments):
         year_first = _moments(slashed, _with_clocks("%y/%m/%d"))
-        if _is_even(year_first) and (year_first.rank() != moments.rank()).any():
+        closer = not year_first.has_nulls() and _span(year_first) < _span(moments)
+        if (closer or _is_even(year_first)) and (year_first.rank() != moments.rank()).any():
             raise _ambiguous(text, source, "the year may come first or last")
     return moments
 
@@ -83,7 +84,7 @@ def _months(text: pl.Series, source: str) -> pl.Series:
     firsts, patterns = "1 " + text, [f"%d {month}" for month in _with_short_years(_MONTHS)]
     if not (readings := _readings(firsts, patterns)):
         return _moments(firsts, patterns)
-    months = min(readings, key=lambda each: np.ptp(each.to_numpy()))
+    months = min(readings, key=_span)
     days = _readings("2000 " + text, [f"%Y {date}" for date in _YEARLESS_DATES])
     if all((each.rank() == months.rank()).all() for each in days):
         return months
@@ -96,6 +97,10 @@ def _months(text: pl.Series, source: str) -> pl.Series:
 def _readings(text: pl.Series, patterns: list[str]) -> list[pl.Series]:
     """The moments by each pattern that fits every cell."""
     return [each for p in patterns if not (each := _moments(text, [p])).has_nulls()]
+
+
+def _span(moments: pl.Series) -> int:
+    return int(np.ptp(moments.to_numpy()))
 
 
 def _gaps(moments: pl.Series) -> Array:
