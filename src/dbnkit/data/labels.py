@@ -14,7 +14,9 @@ from dbnkit.runtime.arrays import Array, Integers, greatest, least
 _DIGITS = re.compile(r"([0-9]{1,100})")
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
 _WHOLE = re.compile(r"([+-]?[0-9]+)\.0+")
-_FEW_CELLS, _NARROW = 8, 127
+_FEW_CELLS = 8
+FEW_LABELS = 127
+"""So many have codes of one byte."""
 _NO_STATES = np.array([START, UNSEEN, MISSING], np.int8)
 _BLOCK = 2**16  # This many codes stay in the processor's cache.
 
@@ -60,13 +62,13 @@ def distinct_cells(column: pl.Series) -> tuple[pl.Series, Integers]:
 def close_numbers(values: Integers) -> Coded | None:
     """Whole numbers of a narrow range are their own codes. None if the range is wide."""
     low, high = least(values), greatest(values)
-    if high - low >= _NARROW:
+    if high - low >= FEW_LABELS:
         return None
     return occurring(range(low, high + 1), values - low)
 
 
 def occurring(labels: Sequence[Label | None], codes: Integers) -> Coded:
-    """A few labels and their codes, without those labels that no row has."""
+    """Up to FEW_LABELS and their codes, without those labels that no row has."""
     codes = codes.astype(np.int8, copy=False)
     used = list(filter(codes.tobytes().__contains__, range(len(labels))))
     if len(used) < len(labels):

@@ -8,12 +8,11 @@ import numpy as np
 import polars as pl
 
 from dbnkit.data.header import checked_names, with_header
-from dbnkit.data.labels import Coded, close_numbers, occurring
+from dbnkit.data.labels import FEW_LABELS, Coded, close_numbers, occurring
 from dbnkit.runtime.arrays import Integers
 from dbnkit.runtime.limits import MAX_STATES
 
 FRAME = "the frame"
-_FEW_LABELS = 127
 
 
 class PandasFrame(Protocol):
@@ -107,7 +106,7 @@ def _converted(column: Any) -> pl.Series:
     kinds = set(map(type, labels))
     if not (kinds <= {int, float} or kinds in ({bool}, {tuple})):
         labels = list(map(str, labels))
-        if len(labels) <= _FEW_LABELS:
+        if len(labels) <= FEW_LABELS:
             coding = pl.Enum(list(dict.fromkeys(labels)))
     return pl.Series([*labels, None], dtype=coding, strict=False)[codes]
 
@@ -116,7 +115,7 @@ def _varied_texts(column: Any) -> pl.Series | None:
     """A column of texts that seldom repeat, such as sentences, is not worth factorizing."""
     if column.dtype.name not in ("str", "string", "object"):
         return None
-    if len({cell for cell in column.array[:1000].tolist() if isinstance(cell, str)}) <= _FEW_LABELS:
+    if len({cell for cell in column.array[:1000].tolist() if isinstance(cell, str)}) <= FEW_LABELS:
         return None
     if getattr(column.dtype, "storage", None) == "pyarrow":
         return pl.Series(column.array.__arrow_array__())
@@ -126,7 +125,7 @@ def _varied_texts(column: Any) -> pl.Series | None:
 
 def _factorized(column: Any) -> tuple[Sequence[Any], Integers] | None:
     """The different cells, and each row's position among them. None for vectors."""
-    if column.dtype.name == "category" and len(column.dtype.categories) <= _FEW_LABELS:
+    if column.dtype.name == "category" and len(column.dtype.categories) <= FEW_LABELS:
         return occurring(column.dtype.categories.tolist(), column.array.codes)
     try:
         codes, distinct = column.factorize()

@@ -81,8 +81,7 @@ class BackoffScore:
 
     def is_clear(self, gains: Array, errors: float) -> bool:
         """Whether the held-out cases' gains add up to more than so many standard errors."""
-        by_block = np.add.reduceat(gains, self._blocks[:-1], dtype=np.float64)
-        return bool(by_block.sum() > errors * _standard_error(by_block, self._blocks))
+        return _is_clear(gains, self._blocks, errors)
 
     def roles(self, parents: Iterable[Node]) -> Roles:
         """What each of these parents can do for the child."""
@@ -158,8 +157,7 @@ class BackoffScore:
             if not parent.lag and parent != CACHE_NODE:
                 told = np.log(mixed / (weights @ rehearsal.shuffled_chances(paths, parent)))
                 edges = np.unique(np.searchsorted(rehearsal.sample, self._blocks))
-                by_block = np.add.reduceat(told, edges[:-1], dtype=np.float64)
-                if by_block.sum() <= STANDARD_ERRORS * _standard_error(by_block, edges):
+                if not _is_clear(told, edges, STANDARD_ERRORS):
                     return parent
         return None
 
@@ -187,6 +185,11 @@ def useful_lags(data: Data, child: str, least: int, seed: int) -> int:
         (lags for lags in range(least, MOST_USEFUL_LAGS) if next(gains) < LEAST_GAIN),
         MOST_USEFUL_LAGS,
     )
+
+
+def _is_clear(gains: Array, edges: Integers, errors: float) -> bool:
+    by_block = np.add.reduceat(gains, edges[:-1], dtype=np.float64)
+    return bool(by_block.sum() > errors * _standard_error(by_block, edges))
 
 
 def _standard_error(sums: Floats, edges: Integers) -> float:

@@ -13,6 +13,7 @@ import attrs
 import numpy as np
 
 from dbnkit.data.variable import Variable
+from dbnkit.data.vocabulary import code_counts
 from dbnkit.runtime.arrays import Array
 from dbnkit.runtime.errors import listing
 from dbnkit.runtime.progress import stage, tell
@@ -196,8 +197,7 @@ class Trainer:
 
 
 def _code_counts(column: Variable, material: Material) -> Array:
-    codes = material.known().columns[column.name]
-    return np.bincount(codes[codes >= 0], minlength=column.size)
+    return code_counts(material.known().columns[column.name], column.size)
 
 
 def _filled(column: Variable, code: int, material: Material) -> Array:
