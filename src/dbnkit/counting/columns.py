@@ -42,7 +42,7 @@ class Columns:
         variables = data.variables
         self.candidates = Candidates(
             names=tuple(variables),
-            levels=tuple(map(self._level_of, variables)),
+            levels=self._levels(),
             static=frozenset(name for name, each in variables.items() if each.static),
             continuous=frozenset(name for name, each in variables.items() if not each.discrete),
             lags=lags,
@@ -151,13 +151,19 @@ class Columns:
             return np.arange(self.data.sequence_count)
         return np.flatnonzero(np.diff(self.data.groups, prepend=-1))
 
-    def _level_of(self, name: str) -> Level:
+    def _levels(self) -> tuple[Level, ...]:
         data = self.given
-        if not data.variables[name].static and data.step_count > data.sequence_count:
-            return Level.STEP
-        if data.group_count in (None, data.sequence_count):
-            return Level.SEQUENCE
-        return Level.GROUP if self._lasts_a_group(name) else Level.SEQUENCE
+        has_steps = data.step_count > data.sequence_count
+        has_groups = data.group_count not in (None, data.sequence_count)
+        levels = []
+        for name, variable in data.variables.items():
+            if has_steps and not variable.static:
+                levels.append(Level.STEP)
+            elif has_groups and self._lasts_a_group(name):
+                levels.append(Level.GROUP)
+            else:
+                levels.append(Level.SEQUENCE)
+        return tuple(levels)
 
     def _lasts_a_group(self, name: str) -> bool:
         column, groups = self.data.columns[name], self.data.groups

@@ -6,8 +6,8 @@ import attrs
 import numpy as np
 
 from dbnkit.data.columns import (
+    CodedColumns,
     Column,
-    coded_column,
     continuous_column,
     detected_column,
     discrete_column,
@@ -70,11 +70,13 @@ def assemble(
         elif positions is not None:
             variable, column = factor_column(variable, column, positions)
         columns.append((variable, column))
+    if layout.delimiter or layout.encoding:  # They belong to one file, not to the model.
+        layout = attrs.evolve(layout, delimiter=None, encoding=None)
     return WrittenDataset(
         {variable.name: variable for variable, _ in columns},
         {variable.name: column for variable, column in columns},
         offsets,
-        layout=attrs.evolve(layout, delimiter=None, encoding=None),
+        layout=layout,
         groups=arrangement.groups,
         group_names=arrangement.group_names,
         sequence_names=arrangement.sequence_names,
@@ -106,12 +108,12 @@ def _read_columns(
     continuous = {*layout.continuous, *known} - discrete
     members = _members(frame, layout, source, discrete, continuous)
 
-    wordlike = bool(layout.text and layout.sequence)
+    wordlike, coded_columns = bool(layout.text and layout.sequence), CodedColumns(source)
 
     def read(name: str) -> Column:
         if isinstance(frame, PandasTable) and members[name] == [name] and name not in continuous:
-            doubted = not (wordlike or name in discrete)
-            if column := coded_column(name, frame.coded(name), source, doubted=doubted):
+            coded, doubted = frame.coded(name), not (wordlike or name in discrete)
+            if coded and (column := coded_columns.read(name, coded, doubted=doubted)):
                 return column
         parts = [frame[part] for part in members[name]]
         if name in continuous or len(parts) > 1:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,10 +14,12 @@ from dbnkit.data.labels import (
     first_cells,
     folded,
     in_natural_order,
+    look_up,
+    natural_order,
 )
 from dbnkit.data.numbers import may_be_number, parse_numbers
 from dbnkit.data.variable import Label, Variable
-from dbnkit.runtime.arrays import Array, Floats
+from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError, warn
 from dbnkit.runtime.limits import MAX_STATES
 
@@ -112,15 +115,38 @@ def detected_column(cells: pl.Series, source: str, *, wordlike: bool = False) ->
     return continuous_column(cells.name, [cells], source)
 
 
-def coded_column(name: str, coded: Coded | None, source: str, *, doubted: bool) -> Column | None:
-    """As `detected_column`; None if the labels may be decimals, which only their cells can tell."""
-    if coded is None or _may_be_decimals(coded.labels):
+class CodedColumns:
+    """Reads a table's coded columns. Many share their labels, which are then looked at once."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self._known: dict[tuple[Label | None, ...], _Labelling | None] = {}
+
+    def read(self, name: str, coded: Coded, *, doubted: bool) -> Column | None:
+        """As `detected_column`; None if the labels may be decimals, which only cells can tell."""
+        if (labels := tuple(coded.labels)) not in self._known:
+            self._known[labels] = _labelling(labels)
+        if (labelling := self._known[labels]) is None:
+            return None
+        variable, codes = Variable(name, labelling.states), look_up(labelling.table, coded.codes)
+        if doubted and not labelling.usual:
+            _check_labels(variable, int(np.count_nonzero(codes >= 0)), self.source)
+        return variable, codes
+
+
+class _Labelling(NamedTuple):
+    states: tuple[Label, ...]
+    table: Integers
+    usual: bool
+    """Whether the labels are beyond doubt, however many cells there are."""
+
+
+def _labelling(cells: Iterable[Label | None]) -> _Labelling | None:
+    labels = [cell.strip() or None if isinstance(cell, str) else cell for cell in cells]
+    if _may_be_decimals(labels):
         return None
-    states, codes = in_natural_order(*coded)
-    variable = Variable(name, states)
-    if doubted:
-        _check_labels(variable, int(np.count_nonzero(codes >= 0)), source)
-    return variable, codes
+    states, table = natural_order(labels)
+    return _Labelling(states, table, len(states) <= _MANY_NUMBERS and not _oddity(states))
 
 
 def is_vector(parts: Sequence[pl.Series], source: str) -> bool:
@@ -235,14 +261,20 @@ def _warn_of_doubtful_labels(name: str, labels: Collection[Label], cell_count: i
             f"has {len(labels):,} different whole numbers, each taken as a label. If they are "
             f"measurements, say --continuous {name}."
         )
-    elif gaps := sorted(_LIKELY_GAPS.intersection(labels)):
-        doubt = (
-            f"holds '{gaps[0]}', which is taken as a label. Only an empty cell is a missing value."
-        )
-    elif len(labels) > 1 and {"Total", "TOTAL"} & set(labels):
-        doubt = "holds the label 'Total'. If that is a row of sums, remove it."
-    elif len({folded(str(label)) for label in labels}) < len(labels):
-        doubt = "has labels that differ only in case or in how an accent is stored, and stay apart."
-    else:
+    elif not (doubt := _oddity(labels)):
         return
     warn(f"Column '{name}' {doubt}")
+
+
+def _oddity(labels: Collection[Label]) -> str:
+    """What looks like a mistake among these labels, if anything does."""
+    if gaps := _LIKELY_GAPS.intersection(labels):
+        return (
+            f"holds '{min(gaps)}', which is taken as a label. "
+            "Only an empty cell is a missing value."
+        )
+    if len(labels) > 1 and ("Total" in labels or "TOTAL" in labels):
+        return "holds the label 'Total'. If that is a row of sums, remove it."
+    if len({folded(str(label)) for label in labels}) < len(labels):
+        return "has labels that differ only in case or in how an accent is stored, and stay apart."
+    return ""

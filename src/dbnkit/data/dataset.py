@@ -81,8 +81,9 @@ class Dataset:
         )
 
     def __attrs_post_init__(self) -> None:
+        sequences, steps = self.sequence_count, self.step_count
         for name, variable in self.variables.items():
-            expected = self.sequence_count if variable.static else self.step_count
+            expected = sequences if variable.static else steps
             if len(self.columns[name]) != expected:
                 unit = "sequences" if variable.static else "steps"
                 raise DbnkitError(

@@ -22,7 +22,7 @@ _BLOCK = 2**16  # This many codes stay in the processor's cache.
 
 
 class Coded(NamedTuple):
-    """The labels that occur in a column, with None for a blank, and each row's among them."""
+    """The labels that occur in a column, and each row's position among them."""
 
     labels: Sequence[Label | None]
     codes: Integers
@@ -31,6 +31,8 @@ class Coded(NamedTuple):
 def natural_key(label: Label) -> tuple[object, ...]:
     """Sorts numbers by value, then text with `s2` before `s10`."""
     text = str(label)
+    if text.isalpha():
+        return 1, [text.casefold()], text
     if _NUMBER.fullmatch(text):
         return 0, float(text), text
     parts = _DIGITS.split(text.casefold())
@@ -64,7 +66,7 @@ def close_numbers(values: Integers) -> Coded | None:
     low, high = least(values), greatest(values)
     if high - low >= FEW_LABELS:
         return None
-    return occurring(range(low, high + 1), values - low)
+    return occurring(list(range(low, high + 1)), values - low)
 
 
 def occurring(labels: Sequence[Label | None], codes: Integers) -> Coded:
@@ -73,7 +75,8 @@ def occurring(labels: Sequence[Label | None], codes: Integers) -> Coded:
     used = list(filter(codes.tobytes().__contains__, range(len(labels))))
     if len(used) < len(labels):
         codes = recoded(codes, np.searchsorted(used, range(len(labels))), len(used))
-    return Coded([labels[code] for code in used], codes)
+        labels = [labels[code] for code in used]
+    return Coded(labels, codes)
 
 
 def _few_cells(column: pl.Series) -> tuple[pl.Series, Integers] | None:
@@ -112,20 +115,33 @@ def in_natural_order(
     labels: Sequence[Label | None], codes: Integers
 ) -> tuple[tuple[Label, ...], Integers]:
     """The states among `labels`, sorted, and `codes` renumbered to suit."""
+    states, table = natural_order(labels)
+    return states, look_up(table, codes)
+
+
+def natural_order(labels: Sequence[Label | None]) -> tuple[tuple[Label, ...], Integers]:
+    """The states among `labels`, sorted, and a table in which to `look_up` their new codes."""
     states = tuple(sorted({label for label in labels if label is not None}, key=natural_key))
     position: dict[Label | None, int] = {label: code for code, label in enumerate(states)}
-    return states, recoded(codes, [position.get(label, MISSING) for label in labels], len(states))
+    return states, _table([position.get(label, MISSING) for label in labels], len(states))
 
 
 def recoded(codes: Integers, new_codes: Sequence[int] | Array, state_count: int) -> Integers:
     """`new_codes[codes]`, where codes that stand for no state stay as they are."""
+    return look_up(_table(new_codes, state_count), codes)
+
+
+def _table(new_codes: Sequence[int] | Array, state_count: int) -> Integers:
     table = np.empty(len(new_codes) - START, code_type(state_count))
     table[:START], table[START:] = new_codes, _NO_STATES
-    return look_up(table, codes, np.empty(len(codes), code_type(state_count)))
+    return table
 
 
-def look_up(table: Integers, codes: Integers, out: Integers) -> Integers:
+def look_up(table: Integers, codes: Integers, out: Integers | None = None) -> Integers:
     """`table[codes]`, in blocks, as NumPy first widens the codes to 64 bits."""
+    if len(codes) <= _BLOCK:
+        return table.take(codes, None, out, "wrap")
+    out = np.empty(len(codes), table.dtype) if out is None else out
     for start in range(0, len(codes), _BLOCK):
         table.take(codes[start : start + _BLOCK], out=out[start : start + _BLOCK], mode="wrap")
     return out

@@ -1,6 +1,6 @@
 """A pandas frame's columns, converted without pyarrow, and no further than they are needed."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Set
 from typing import Any, Protocol, Self, TypeGuard
 
 import attrs
@@ -9,7 +9,6 @@ import polars as pl
 
 from dbnkit.data.header import checked_names, with_header
 from dbnkit.data.labels import FEW_LABELS, Coded, close_numbers, occurring
-from dbnkit.runtime.arrays import Integers
 from dbnkit.runtime.limits import MAX_STATES
 
 FRAME = "the frame"
@@ -54,14 +53,13 @@ class PandasTable:
     def coded(self, name: str) -> Coded | None:
         """A column of texts or of close whole numbers, which needs no conversion."""
         column = self._cells[name]
-        if column.dtype.kind in "iu" and isinstance(column.dtype, np.dtype):
-            return close_numbers(column.to_numpy())
-        if column.dtype.kind != "O" or (found := _factorized(column)) is None:
-            return None
-        labels, codes = found
-        if len(labels) > MAX_STATES or set(map(type, labels)) != {str}:
-            return None
-        return Coded([label.strip() or None for label in labels], codes)
+        if (found := _categories(column.array)) is None:
+            if column.dtype.kind in "iu" and isinstance(column.dtype, np.dtype):
+                return close_numbers(column.to_numpy())
+            if column.dtype.kind != "O" or (found := _factorized(column)) is None:
+                return None
+        texts = len(found.labels) <= MAX_STATES and set(map(type, found.labels)) == {str}
+        return found if texts else None
 
 
 def is_pandas(source: object) -> TypeGuard[PandasFrame]:
@@ -77,9 +75,8 @@ def to_polars(frame: PandasFrame) -> pl.DataFrame:
 def _named_columns(frame: PandasFrame) -> tuple[list[str], list[Any]]:
     """A level of the index that has a name is a column too."""
     index = frame.index
-    nameless = index.set_names([None] * index.nlevels)  # A name may repeat, or be a number.
-    levels = [
-        (name, nameless.get_level_values(place))
+    levels = [  # A name may repeat, or be a number that would be taken for a position.
+        (name, index.set_names([None] * index.nlevels).get_level_values(place))
         for place, name in enumerate(index.names)
         if name is not None and name not in frame.columns
     ]
@@ -117,18 +114,32 @@ def _varied_texts(column: Any) -> pl.Series | None:
         return None
     if len({cell for cell in column.array[:1000].tolist() if isinstance(cell, str)}) <= FEW_LABELS:
         return None
-    if getattr(column.dtype, "storage", None) == "pyarrow":
+    if _is_arrow_text(column):
         return pl.Series(column.array.__arrow_array__())
     cells = np.asarray(column).tolist()
     return pl.Series(cells) if set(map(type, cells)) == {str} else None
 
 
-def _factorized(column: Any) -> tuple[Sequence[Any], Integers] | None:
+def _factorized(column: Any) -> Coded | None:
     """The different cells, and each row's position among them. None for vectors."""
-    if column.dtype.name == "category" and len(column.dtype.categories) <= FEW_LABELS:
-        return occurring(column.dtype.categories.tolist(), column.array.codes)
+    if found := _categories(column.array):
+        return found
     try:
         codes, distinct = column.factorize()
     except (TypeError, NotImplementedError):  # The latter is Arrow's.
         return None
-    return distinct.tolist(), codes
+    return Coded(distinct.tolist(), codes)
+
+
+def _categories(cells: Any) -> Coded | None:
+    """The same for a few categories, which have their codes already."""
+    labels = getattr(cells.dtype, "categories", None)
+    if labels is None or len(labels) > FEW_LABELS:
+        return None
+    # Arrow lists its texts several times as fast as pandas does.
+    listed = labels.array.__arrow_array__().to_pylist() if _is_arrow_text(labels) else labels.tolist()
+    return occurring(listed, cells.codes)
+
+
+def _is_arrow_text(cells: Any) -> bool:
+    return getattr(cells.dtype, "storage", None) == "pyarrow" and cells.dtype.kind == "O"

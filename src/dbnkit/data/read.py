@@ -22,6 +22,7 @@ DataSource = Dataset | Shards | TableSource
 """A Dataset, Shards, a pandas or Polars frame, a file, or a list or folder of Parquet shards."""
 
 NAME_LISTS = ("ignore", "discrete", "continuous")
+_ROWS = Layout()
 
 
 def read(
@@ -50,7 +51,7 @@ def as_dataset(source: DataSource, layout: Layout | None = None) -> Dataset:
     if isinstance(source, Shards):
         return gathered(source)
     if not isinstance(source, Dataset):
-        return _read(source, layout or Layout(), {})
+        return _read(source, layout or _ROWS, {})
     checked = recode(source, source.variables, "back-off")
     unchanged = all(checked.columns[name] is source.columns[name] for name in source.variables)
     return source if unchanged and checked.offsets is source.offsets else checked
@@ -61,7 +62,9 @@ def _read(
 ) -> Dataset:
     name = source_name(source)
     frame, layout = read_corpus(source, layout) or (open_table(source, layout), layout)
-    layout = _spelled_as_in(frame, attrs.evolve(layout, discrete=[*layout.discrete, *states]), name)
+    if states or layout != _ROWS:
+        named = attrs.evolve(layout, discrete=[*layout.discrete, *states])
+        layout = _spelled_as_in(frame, named, name)
     data = assemble(frame, layout, name, {}, steps=layout.shape == "steps")
     if not data.variables:
         raise DbnkitError(f"No column of {name} is left to be a variable. Ignore fewer of them.")
@@ -71,8 +74,10 @@ def _read(
         declared[variable.name] = attrs.evolve(variable, states=as_states(labels))
     if declared:
         data = recode(data, declared)
+    if layout.text is None:
+        return data
     vocabularies = [n for n, each in data.variables.items() if is_open(each) and n not in declared]
-    return with_vocabularies(data, vocabularies) if layout.text is not None else data
+    return with_vocabularies(data, vocabularies)
 
 
 def _spelled_as_in(frame: Table, layout: Layout, source: str) -> Layout:

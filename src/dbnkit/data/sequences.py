@@ -59,13 +59,15 @@ def arrange(frame: Table, layout: Layout, source: str, *, steps: bool) -> Arrang
         return np.array(as_labels(cells), dtype=object)
 
     by_row = sequence is None and not steps
-    starts = (
-        np.arange(frame.height) if by_row else _run_starts([ordered(key.codes) for key in keys])
-    )
+    if by_row:
+        offsets = np.arange(frame.height + 1)
+    else:
+        offsets = np.append(_run_starts([ordered(key.codes) for key in keys]), frame.height)
+    starts = offsets[:-1]
     group_starts = None if group is None else _run_starts([ordered(group.codes)])
     arrangement = Arrangement(
         rows=rows,
-        offsets=np.append(starts, frame.height),
+        offsets=offsets,
         groups=None if group_starts is None else np.searchsorted(group_starts, starts, "right") - 1,
         group_names=None if group_starts is None else names(group, group_starts),
         sequence_names=names(sequence, starts),

@@ -82,21 +82,21 @@ class Options:
 
     def constraints(self, candidates: Candidates) -> Constraints:
         """The knowledge and the single options, together."""
-        known = Constraints(require=self.require)
-        if self.knowledge:  # It can name the reason why a required arc is forbidden.
-            require = self.knowledge.require + self.require
-            known = attrs.evolve(self.knowledge, require=require).constraints(candidates)
-        limits = [each for each in (self.max_parents, known.max_parents) if each is not None]
         # A hidden variable can carry its own past, and each further lag multiplies the states.
         distant = [
             (str(Node(name, lag)), ANY)
             for name in self.hidden
             for lag in range(2, candidates.lags + 1)
         ]
+        forbid = (*self.forbid, *distant)
+        if not self.knowledge:
+            return Constraints(require=self.require, forbid=forbid, max_parents=self.max_parents)
+        # The knowledge can name the reason why a required arc is forbidden.
+        require = self.knowledge.require + self.require
+        known = attrs.evolve(self.knowledge, require=require).constraints(candidates)
+        limits = [each for each in (self.max_parents, known.max_parents) if each is not None]
         return attrs.evolve(
-            known,
-            forbid=(*known.forbid, *self.forbid, *distant),
-            max_parents=min(limits, default=None),
+            known, forbid=(*known.forbid, *forbid), max_parents=min(limits, default=None)
         )
 
 

@@ -1,6 +1,8 @@
 """Learning a structure, and scoring one."""
 
+import math
 import warnings
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import attrs
@@ -75,21 +77,24 @@ def _has_gaps(data: Data, options: Options) -> bool:
 def _record(found: Found, options: Options, finished: bool) -> SearchRecord:
     structure, problem, run = found
     candidates, rules, score = problem.candidates, problem.rules, problem.score
-    looked_further = score.names_parents and candidates.lags > structure.lags
-    whole = None if score.columns.first or looked_further else score
-    gain, known = {}, []
+    own, gain, known = list(starmap(score, enumerate(run.best))), {}, []
     for child, parents in enumerate(run.best):
         for parent in parents:
             arc = candidates.arc(parent, child)
-            gain[arc] = score(child, parents) - score(child, toggled(parents, parent))
+            gain[arc] = own[child] - score(child, toggled(parents, parent))
             if parent in rules.required[child] or (
                 parent < problem.size and not rules.allowed[parent, child]
             ):
                 known.append(arc)
+    total = math.fsum(own)
+    if candidates.lags or candidates.inputs:
+        looked_further = score.names_parents and candidates.lags > structure.lags
+        whole = None if score.columns.first or looked_further else score
+        total = score_complete(structure, score.columns.given, options, whole).total
     return SearchRecord(
         score_name=options.score,
         search_name=options.search,
-        score=score_complete(structure, score.columns.given, options, whole).total,
+        score=total,
         trace=tuple(run.trace),
         finished=finished,
         undecided=tuple(undecided_arcs(structure, known)),

@@ -1,11 +1,13 @@
 """The decorator for compiled loops.
 
-Kernels are serial and release the GIL; threads run above them. Numba's cache misses edits to a
-callee in another file, so kernels that call each other share a file.
+Kernels are serial and release the GIL; threads run above them.
 """
 
+import sys
+import zlib
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -48,10 +50,27 @@ def bound(function: Callable[..., Result], *fixed: Any, last: Any) -> Callable[[
 
 def _compile(function: Function, **options: Any) -> Function:
     options |= {"nogil": True, "error_model": "numpy"}
+    # Numba's cache watches only the kernel's own file, but it files each kernel under its name.
+    function.__qualname__ += f"_{_callees_checksum(function.__module__):x}"
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # No cache folder is writable.
         return cast(Function, numba.njit(**options)(function))
+
+
+@cache
+def _callees_checksum(module: str) -> int:
+    """Of the other files whose kernels or intrinsics this module may call, directly or not."""
+    compiled = (each for each in vars(sys.modules[module]).values() if _is_compiled(each))
+    checksum = 0
+    for other in sorted({each.__module__ for each in compiled} - {module}):
+        source = Path(str(sys.modules[other].__file__)).read_bytes()
+        checksum = zlib.crc32(source, checksum ^ _callees_checksum(other))
+    return checksum
+
+
+def _is_compiled(value: object) -> bool:
+    return type(value).__module__.startswith("numba") and hasattr(value, "__wrapped__")
 
 
 class _CompilationNotice(event.Listener):  # type: ignore[misc]

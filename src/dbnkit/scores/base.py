@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from dbnkit.counting.columns import Columns
 from dbnkit.distributions.base import Distribution
 from dbnkit.runtime.arrays import Floats, Mask
 from dbnkit.structure.candidates import Parents, toggled
+
+if TYPE_CHECKING:
+    from dbnkit.scores.counted import CountScore
 
 
 class FamilyScore(ABC):
@@ -49,6 +53,17 @@ class FamilyScore(ABC):
         for node in np.flatnonzero(wanted).tolist():
             scores[node] = self(child, toggled(parents, node))
         return scores
+
+    def remember(self, child: int, parents: Parents, score_of: Callable[[int], float]) -> None:
+        """Keep the score of a family, given by its child, and its score without each parent."""
+        self._families.setdefault((child, parents), score_of(child))
+        for index, parent in enumerate(parents):
+            fewer = parents[:index] + parents[index + 1 :]
+            self._families.setdefault((child, fewer), score_of(parent))
+
+    def of_tables(self) -> "CountScore | None":
+        """What scores every discrete family, if counts and a formula are all that it takes."""
+        return None
 
     def ceiling(self, child: int, parents: Parents, others: Parents) -> float:
         """A score that no family of `parents` and one or more of the `others` exceeds."""

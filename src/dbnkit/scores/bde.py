@@ -42,6 +42,9 @@ class Bde(FamilyScore):
     def ceiling(self, child: int, parents: Parents, others: Parents) -> float:
         return self._score.ceiling(child, parents, others)
 
+    def of_tables(self) -> CountScore | None:
+        return self._score.of_tables()
+
 
 class _Uniform(CountScore):
     def __init__(self, columns: Columns, ess: float) -> None:

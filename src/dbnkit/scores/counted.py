@@ -1,7 +1,7 @@
 """Scores that are a table's likelihood, or its Dirichlet evidence, less a penalty."""
 
 import math
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from dbnkit.counting.columns import Columns
 from dbnkit.counting.evidence import N_LOG_N, neighbouring_scores, reduced_evidence, summed_terms
 from dbnkit.counting.kernels import WORD_BITS
 from dbnkit.counting.packed import MAX_PACKED_STATES, Packed, first_bits
-from dbnkit.counting.sharded import packed_of
+from dbnkit.counting.sharded import ShardedColumns, packed_of
 from dbnkit.runtime.arrays import Floats, Integers, Mask
 from dbnkit.scores.base import FamilyScore
 from dbnkit.structure.candidates import Level, Parents
@@ -18,6 +18,17 @@ Numbers = TypeVar("Numbers", float, Floats)
 
 NARROWING = 4
 """Wanted nodes are counted apart from the rest if there are this many times fewer of them."""
+
+_CONFIGURATIONS, _PARENT_COUNTS = np.meshgrid(np.arange(1.0, 513), np.arange(7.0))
+
+
+class Terms(NamedTuple):
+    """The pseudo-counts and penalties of small families."""
+
+    table: Floats
+    """Its axes: the child's place; pseudo-count or penalty; parents; configurations less one."""
+    places: Integers
+    """Each child's place, which it shares with those that have as many states."""
 
 
 class CountScore(FamilyScore):
@@ -64,10 +75,7 @@ class CountScore(FamilyScore):
         if (terms := self._terms.get(key)) is None:
             terms = self._terms[key] = self._neighbouring_terms(*key)
         scores = _extension_scores(packed, members, wanted, terms)
-        self._families.setdefault((child, parents), scores.item(packed.rows[child]))
-        for index, parent in enumerate(parents):
-            fewer = parents[:index] + parents[index + 1 :]
-            self._families.setdefault((child, fewer), scores.item(packed.rows[parent]))
+        self.remember(child, parents, lambda node: scores.item(packed.rows[node]))
         if len(scores) == len(wanted):
             return scores
         unpacked = wanted.copy()
@@ -90,6 +98,29 @@ class CountScore(FamilyScore):
             # A cell's first case has at most an even chance, and more parents only add cells.
             best = min(best, -len(columns.sparse_counts(child, parents).counts) * math.log(states))
         return best - self.penalty(least, states, columns.case_count(level), len(parents) + 1.0)
+
+    def of_tables(self) -> "CountScore | None":
+        return self
+
+    def tabulated(self, most_words: int) -> tuple[Packed, Terms] | None:
+        """All that a kernel needs to score small families, if every node is packed here."""
+        columns, level, sizes = self.columns, self.candidates.levels[0], self.columns.sizes
+        alike = len(set(self.candidates.levels)) == 1 and 0 not in sizes
+        if not alike or max(sizes) > MAX_PACKED_STATES or isinstance(columns, ShardedColumns):
+            return None
+        if (packed := self._packed_at(level)).bits.size > most_words:
+            return None
+        cases, kinds = columns.case_count(level), list(set(sizes))
+        table = np.empty((len(kinds), 2, *_CONFIGURATIONS.shape))
+        for place, states in enumerate(kinds):
+            table[place, 0] = self.pseudo_count(_CONFIGURATIONS, states)
+            table[place, 1] = self.penalty(_CONFIGURATIONS, states, cases, _PARENT_COUNTS)
+        return packed, Terms(table, np.array(list(map(kinds.index, sizes))))
+
+    def _packed_at(self, level: Level) -> Packed:
+        if level not in self._packed:
+            self._packed[level] = packed_of(self.columns, level)
+        return self._packed[level]
 
     def _neighbouring_terms(self, level: Level, own: float, states: int, count: int) -> Floats:
         """Pseudo-counts and penalties: without each node, as the family is, and with each."""
@@ -114,10 +145,9 @@ class CountScore(FamilyScore):
     ) -> tuple[Packed, Integers] | None:
         if self.columns.sizes[child] > MAX_PACKED_STATES:
             return None
-        if level not in self._packed:
-            self._packed[level] = packed_of(self.columns, level)
-        members = self._packed[level].members((*parents, child))
-        return None if members is None else (self._packed[level], members)
+        packed = self._packed_at(level)
+        members = packed.members((*parents, child))
+        return None if members is None else (packed, members)
 
 
 def _extension_scores(packed: Packed, members: Integers, wanted: Mask, terms: Floats) -> Floats:

@@ -16,6 +16,7 @@ from dbnkit.distributions.base import Distribution
 from dbnkit.distributions.gaussian import Gaussian
 from dbnkit.runtime.arrays import Floats, Integers, Mask
 from dbnkit.scores.base import FamilyScore
+from dbnkit.scores.counted import CountScore
 from dbnkit.structure.candidates import Level, Parents
 
 _MOST_PRODUCTS = 2**25  # A family that needs more has far more parameters than cases.
@@ -158,6 +159,9 @@ class MixedScore(FamilyScore):
 
     def distribution(self, child: int, parents: Parents) -> Distribution | None:
         return self._part(child).distribution(child, parents)
+
+    def of_tables(self) -> CountScore | None:
+        return self._parts[0].of_tables()
 
     def _part(self, child: int) -> FamilyScore:
         return self._parts[not self.columns.sizes[child]]

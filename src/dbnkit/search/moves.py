@@ -38,7 +38,7 @@ class Walk:
         self._bounds = np.full((problem.size, 2), np.inf)
         for child, parents in enumerate(graph):
             for parent in parents:
-                _flip(child, parent, self.arcs, self._lists, self._bounds)
+                flip(child, parent, self.arcs, self._lists, self._bounds)
 
     @property
     def graph(self) -> Graph:
@@ -49,7 +49,7 @@ class Walk:
 
         Of tied moves it is the one whose child comes last, and then whose parent comes first.
         """
-        found = _best_move(self.gains, self.arcs, self._lists, self._bounds, self.problem.tolerance)
+        found = best_move(self.gains, self.arcs, self._lists, self._bounds, self.problem.tolerance)
         return Move(*found) if found[1] >= 0 else None
 
     def best_move_but(self, barred: Iterable[Move]) -> Move | None:
@@ -73,11 +73,11 @@ class Walk:
     def _toggle(self, child: int, parent: int) -> None:
         parents = self.parents[child] = toggled(self.parents[child], parent)
         self.gains[child] = self._gains_of(child, parents)
-        _flip(child, parent, self.arcs, self._lists, self._bounds)
+        flip(child, parent, self.arcs, self._lists, self._bounds)
 
 
 @lean_kernel
-def _flip(child: int, parent: int, arcs: Mask, lists: Integers, bounds: Floats) -> None:
+def flip(child: int, parent: int, arcs: Mask, lists: Integers, bounds: Floats) -> None:
     """Add or remove an arc, and drop the bounds that this may have raised."""
     arcs[child, parent] = not arcs[child, parent]
     count = 0
@@ -113,7 +113,7 @@ def _reaches(source: int, target: int, lists: Integers, room: Integers) -> bool:
 
 
 @kernel
-def _best_move(
+def best_move(
     gains: Floats, arcs: Mask, lists: Integers, bounds: Floats, tolerance: float
 ) -> tuple[float, int, int, bool]:
     size = len(gains)

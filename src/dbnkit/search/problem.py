@@ -146,7 +146,7 @@ class Problem:
             gains[:] = -np.inf
             return gains
         scores = self.score.neighbours(child, parents, wanted)
-        self.structures_scored += _subtract(scores, self.score(child, parents), wanted, gains)
+        self.structures_scored += fill_gains(scores, self.score(child, parents), wanted, gains)
         if self.log_odds is not None:
             gains += self.log_odds[child]
             for parent in parents:
@@ -164,7 +164,7 @@ class Problem:
 
 
 @lean_kernel
-def _subtract(scores: Floats, own: float, wanted: Mask, gains: Floats) -> int:
+def fill_gains(scores: Floats, own: float, wanted: Mask, gains: Floats) -> int:
     """Fill in the gains, and count the wanted ones. An impossible family never gains."""
     count = 0
     for node in range(len(gains)):

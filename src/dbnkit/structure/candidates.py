@@ -58,7 +58,7 @@ class Candidates:
 
     @cached_property
     def node_levels(self) -> tuple[Level, ...]:
-        return tuple(self.levels[variable] for variable in self.variable_of)
+        return tuple(map(self.levels.__getitem__, self.variable_of)) if self.lags else self.levels
 
     def number(self, spelling: str | Node) -> int:
         """The number of a node that the user named."""
@@ -83,8 +83,9 @@ class Candidates:
 
     def family(self, child: int, parents: Parents) -> tuple[Node, ...]:
         """The parents as nodes: the child's own past first, then the others by their number."""
-        ordered = sorted(parents, key=lambda parent: self.variable_of[parent] != child)
-        return tuple([self.nodes[parent] for parent in ordered])
+        if self.lags:
+            parents = tuple(sorted(parents, key=lambda parent: self.variable_of[parent] != child))
+        return tuple(map(self.nodes.__getitem__, parents))
 
     def families(self, graph: Graph) -> Families:
         return {name: self.family(child, graph[child]) for child, name in enumerate(self.names)}

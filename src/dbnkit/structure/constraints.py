@@ -99,10 +99,12 @@ def rules_for(candidates: Candidates, constraints: Constraints) -> Rules:
     if limit < 0:
         raise DbnkitError(f"The most parents that a variable may have cannot be {limit}.")
     allowed = _possible(candidates)
-    usual = _usual(candidates)
-    for arc in constraints.permit:
-        usual[_matching(candidates, arc)] = True
-    allowed &= usual
+    permitted = [_matching(candidates, arc) for arc in constraints.permit]
+    if candidates.word is not None or len(set(candidates.levels)) > 1:
+        usual = _usual(candidates)
+        for entries in permitted:
+            usual[entries] = True
+        allowed &= usual
     for arc in constraints.forbid:
         allowed[_matching(candidates, arc)] = False
     required = _required(candidates, constraints, limit)

@@ -7,7 +7,7 @@ from typing import Protocol
 import attrs
 
 from dbnkit.runtime.errors import DbnkitError, listing
-from dbnkit.structure.node import Arc, Node
+from dbnkit.structure.node import Arc
 from dbnkit.structure.pattern import Pattern
 from dbnkit.structure.structure import Structure
 
@@ -57,25 +57,20 @@ def undecided_arcs(structure: Structure, known: Iterable[Arc] = ()) -> list[Arc]
     Time directs the arcs from earlier steps and from static to temporal variables. The directions
     of the `known` arcs are settled too.
     """
-    families = {Node(name): parents for name, parents in structure.parents.items()}
-    pattern = Pattern((parent, child) for child in families for parent in families[child])
-    static, settled = set(structure.static), set(known)
-    for child, parents in families.items():
+    arcs, static = structure.arcs, set(structure.static)
+    pattern = Pattern(arcs)
+    for child, parents in structure.parents.items():
         for parent in parents:
-            earlier = parent.lag or (parent.name in static and child.name not in static)
-            if earlier or (str(parent), child.name) in settled:
-                pattern.direct(parent, child)
-        for one, other in combinations(parents, 2):
+            if parent.lag or (parent.name in static and child not in static):
+                pattern.direct(str(parent), child)
+        for one, other in combinations(map(str, parents), 2) if len(parents) > 1 else ():
             if other not in pattern.neighbours[one]:
                 pattern.direct(one, child)
                 pattern.direct(other, child)
+    for parent, child in set(known).intersection(arcs):
+        pattern.direct(parent, child)
     pattern.propagate()
-    return [
-        (str(parent), child.name)
-        for child, parents in families.items()
-        for parent in parents
-        if parent in pattern.undirected[child]
-    ]
+    return [arc for arc in arcs if arc[0] in pattern.undirected[arc[1]]]
 
 
 def cpdag(structure: Structure) -> set[Arc]:

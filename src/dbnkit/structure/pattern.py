@@ -3,26 +3,26 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import combinations
+from typing import Generic, TypeVar
 
 from dbnkit.structure.node import Node
 
-Edge = tuple[Node, Node]
+Vertex = TypeVar("Vertex", Node, str)
 
 
-class Pattern:
+class Pattern(Generic[Vertex]):
     """A graph whose edges start undirected and are given directions one at a time."""
 
-    def __init__(self, edges: Iterable[Edge]) -> None:
-        self.parents: defaultdict[Node, set[Node]] = defaultdict(set)
-        self.children: defaultdict[Node, set[Node]] = defaultdict(set)
-        self.undirected: defaultdict[Node, set[Node]] = defaultdict(set)
-        self.neighbours: defaultdict[Node, set[Node]] = defaultdict(set)
+    def __init__(self, edges: Iterable[tuple[Vertex, Vertex]]) -> None:
+        self.parents: defaultdict[Vertex, set[Vertex]] = defaultdict(set)
+        self.children: defaultdict[Vertex, set[Vertex]] = defaultdict(set)
+        self.neighbours: defaultdict[Vertex, set[Vertex]] = defaultdict(set)
         for one, other in edges:
-            for links in (self.undirected, self.neighbours):
-                links[one].add(other)
-                links[other].add(one)
+            self.neighbours[one].add(other)
+            self.neighbours[other].add(one)
+        self.undirected = defaultdict(set, {k: links.copy() for k, links in self.neighbours.items()})
 
-    def direct(self, parent: Node, child: Node) -> bool:
+    def direct(self, parent: Vertex, child: Vertex) -> bool:
         """Give an edge this direction, unless it has one already."""
         if child not in self.undirected[parent]:
             return False
@@ -32,18 +32,18 @@ class Pattern:
         self.children[parent].add(child)
         return True
 
-    def open_edges(self) -> list[Edge]:
+    def open_edges(self) -> list[tuple[Vertex, Vertex]]:
         """The undirected edges, each both ways, in a fixed order."""
         return sorted((one, other) for one, links in self.undirected.items() for other in links)
 
-    def unshielded_triples(self) -> Iterator[tuple[Node, Node, Node]]:
+    def unshielded_triples(self) -> Iterator[tuple[Vertex, Vertex, Vertex]]:
         """Each path of two edges whose ends are not adjacent."""
         for middle, neighbours in sorted(self.neighbours.items()):
             for one, other in combinations(sorted(neighbours), 2):
                 if other not in self.neighbours[one]:
                     yield one, middle, other
 
-    def reaches(self, source: Node, target: Node) -> bool:
+    def reaches(self, source: Vertex, target: Vertex) -> bool:
         """Whether a directed path leads from `source` to `target`."""
         seen, frontier = {source}, [source]
         while frontier:
@@ -54,15 +54,16 @@ class Pattern:
 
     def propagate(self) -> None:
         """Direct every edge whose other direction would make a cycle or a new collider."""
-        changed = True
+        changed = any(self.parents.values())
         while changed:
             changed = False
             for parent, child in self.open_edges():
                 # A pattern from fallible tests can imply a cycle; such an edge is left open.
-                if self._implied(parent, child) and not self.reaches(child, parent):
+                touched = self.parents.get(parent) or self.parents.get(child)
+                if touched and self._implied(parent, child) and not self.reaches(child, parent):
                     changed |= self.direct(parent, child)
 
-    def _implied(self, parent: Node, child: Node) -> bool:
+    def _implied(self, parent: Vertex, child: Vertex) -> bool:
         """Meek's four rules, in order."""
         parents, adjacent = self.parents[child], self.neighbours[child]
         if self.parents[parent] - adjacent or self.children[parent] & parents:
