@@ -8,12 +8,15 @@ from hypothesis import strategies as st
 
 import dbnkit
 from dbnkit.counting.columns import Columns
+from dbnkit.scores.counted import CountScore
 from dbnkit.scores.registry import make_score
 from dbnkit.search import shortlists
 from dbnkit.search.base import Clock, new_run, run_search
+from dbnkit.search.hc import climb
 from dbnkit.search.moves import Walk
 from dbnkit.search.problem import Problem, ancestors
 from dbnkit.search.registry import make_search
+from dbnkit.search.sprint import sprint
 from dbnkit.structure.candidates import toggled
 from dbnkit.structure.constraints import Constraints
 
@@ -107,9 +110,45 @@ def test_exact_refuses_too_many_variables():
         solve("exact", random_problem(0, 26))
 
 
+def walked(problem):
+    return run_search(lambda p, run: climb(Walk(p, run.best)), problem, new_run(problem))
+
+
+@given(
+    seeds,
+    st.sampled_from(["bic", "aic", "bde", "k2", "mdl", "mml"]),
+    st.sampled_from([{}, {"max_parents": 0}, {"max_parents": 1}, {"forbid": ["v1 -> *"]}]),
+    st.integers(0, 1),
+)
+def test_a_sprint_makes_the_moves_of_a_walk(seed, score, constraints, lags):
+    problem, fresh = (random_problem(seed, 6, score, lags, **constraints) for _ in range(2))
+    run, expected = new_run(problem), walked(fresh)
+    finished = sprint(problem, run)
+    scores = [[each.best_score for each in r.trace] for r in (run, expected)]
+    assert scores[0]
+    assert scores[0] == pytest.approx(scores[1][: len(scores[0])])
+    assert finished == (run.best == expected.best)
+    for child, parents in enumerate(run.best):
+        for family in (parents, *(toggled(parents, parent) for parent in parents)):
+            assert problem.score(child, family) == pytest.approx(fresh.score.compute(child, family))
+
+
+class ByParents(CountScore):
+    def penalty(self, configurations, states, cases, parent_count):
+        return parent_count**2
+
+
+def test_a_walk_takes_over_where_families_outgrow_a_sprint():
+    problem, fresh, third = (Problem(ByParents(Columns(random_data(0, 9)))) for _ in range(3))
+    run = new_run(third)
+    assert not sprint(third, run)
+    assert any(run.best)
+    assert solve("hc", problem).best == walked(fresh).best != run.best
+
+
 def test_an_interrupt_keeps_the_best_so_far():
     def interrupted(problem, run):
-        yield from itertools.islice(make_search("hc")(problem, run), 3)
+        yield from itertools.islice(make_search("tabu")(problem, run), 3)
         raise KeyboardInterrupt
 
     problem, clock = random_problem(0, 8), Clock()

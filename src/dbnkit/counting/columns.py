@@ -60,13 +60,11 @@ class Columns:
     @cached_property
     def sizes(self) -> tuple[int, ...]:
         """Each node's number of states; zero if it is continuous."""
-        data, gaps = self.given, set(gap_names(self.given))
-        return tuple(
-            data.variables[name].size + (name in gaps or lag > self.first)
-            if data.variables[name].discrete
-            else 0
-            for name, lag in self.candidates.nodes
-        )
+        variables, gaps, sizes = self.given.variables, set(gap_names(self.given)), []
+        for name, lag in self.candidates.nodes:
+            states = variables[name].states
+            sizes.append(0 if states is None else len(states) + (name in gaps or lag > self.first))
+        return tuple(sizes)
 
     def level(self, child: int, parents: Parents = ()) -> Level:
         """What a case of this family is."""

@@ -101,7 +101,7 @@ def tally(
     table = np.zeros((_cell_count(members, sizes), len(bits) * WORD_BITS + 1), np.int64)
     room = min(BLOCK, codes.shape[1])
     cells, kept = np.empty(room, np.uint32), np.empty(room, np.uint32)
-    order, words = np.empty(room, np.uint32), np.empty(room, np.uint64)
+    places, words = np.empty(room, np.uint32), np.empty(room, np.uint64)
     ends = np.empty(len(table), np.uint32)
     skipped = _commonest_cell(codes, members, sizes, ends) if len(totals) else -1
     for block in range(len(blocks)):
@@ -128,12 +128,12 @@ def tally(
             continue
         for index in range(count):
             cell = cells[kept[index]]
-            order[ends[cell]] = kept[index]
-            ends[cell] += 1
+            places[index] = ends[cell]
+            ends[cell] = places[index] + np.uint32(1)
         for word in range(len(bits)):
             source = bits[word, start:stop]
             for index in range(count):
-                words[index] = source[order[index]]
+                words[places[index]] = source[kept[index]]
             begin = 0
             for cell in range(len(table)):
                 end = np.int64(ends[cell])

@@ -58,11 +58,14 @@ def assemble(
         columns.append(words)
         if positions is not None or rows is not None:
             rows = arrangement.ordered(np.arange(frame.height))[arrangement.offsets[:-1]]
+    has_steps = positions is not None or len(arrangement.offsets) <= frame.height
     for variable, column in _read_columns(frame, layout, source, known):
         column = arrangement.ordered(column)
         if layout.text is not None and positions is None:
             variable = attrs.evolve(variable, static=True)
-        elif _is_static(variable, column, arrangement.offsets, known, text=positions is not None):
+        elif has_steps and _is_static(
+            variable, column, arrangement.offsets, known, text=positions is not None
+        ):
             variable = attrs.evolve(variable, static=True)
             if positions is None and not (seen := observed(column)).all():
                 blanks[variable.name] = ~seen

@@ -104,7 +104,7 @@ def _converted(column: Any) -> pl.Series:
     if not (kinds <= {int, float} or kinds in ({bool}, {tuple})):
         labels = list(map(str, labels))
         if len(labels) <= FEW_LABELS:
-            coding = pl.Enum(list(dict.fromkeys(labels)))
+            coding = pl.Enum(list(dict.fromkeys(map(str, labels))))
     return pl.Series([*labels, None], dtype=coding, strict=False)[codes]
 
 
@@ -137,7 +137,9 @@ def _categories(cells: Any) -> Coded | None:
     if labels is None or len(labels) > FEW_LABELS:
         return None
     # Arrow lists its texts several times as fast as pandas does.
-    listed = labels.array.__arrow_array__().to_pylist() if _is_arrow_text(labels) else labels.tolist()
+    listed = (
+        labels.array.__arrow_array__().to_pylist() if _is_arrow_text(labels) else labels.tolist()
+    )
     return occurring(listed, cells.codes)
 
 

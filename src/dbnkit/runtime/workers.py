@@ -77,5 +77,11 @@ def parallel_map(
 
     A task that itself calls `parallel_map` must pass `workers=1`: a full pool would wait on itself.
     """
+    return map(task, items) if workers == 1 else _pooled_map(task, items, workers)
+
+
+def _pooled_map(
+    task: Callable[[Item], Result], items: Iterable[Item], workers: Workers
+) -> Iterator[Result]:
     with pooled(workers) as pool:
         yield from pool.map(task, items) if isinstance(pool, Executor) else map(task, items)

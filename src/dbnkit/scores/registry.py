@@ -32,8 +32,8 @@ def make_score(name: str, columns: "Columns", seed: int = 0, /, **settings: Any)
     check_settings(f"the score '{name}'", kind, settings)
     continuous = columns.candidates.continuous
     for sort, suits in (("continuous", kind.continuous), ("discrete", kind.discrete)):
-        names = [n for n in columns.candidates.names if (n in continuous) == (sort == "continuous")]
-        if names and not suits:
+        candidates = () if suits else columns.candidates.names
+        if names := [n for n in candidates if (n in continuous) == (sort == "continuous")]:
             raise DbnkitError(
                 f"The score '{name}' cannot score {sort} variables, such as {listing(names)}. "
                 "Use 'auto', 'bic' or 'bcge', or say which columns are discrete or continuous."

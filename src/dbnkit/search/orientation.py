@@ -43,7 +43,9 @@ def _directed(skeleton: Skeleton, rng: np.random.Generator) -> Graph:
     return repaired(problem, arcs, rng)
 
 
-def _colliders(skeleton: Skeleton, pattern: Pattern[Node]) -> Iterator[tuple[float, Node, Node, Node]]:
+def _colliders(
+    skeleton: Skeleton, pattern: Pattern[Node]
+) -> Iterator[tuple[float, Node, Node, Node]]:
     """The triples whose ends become dependent given the middle, each with the log p-value."""
     numbers = skeleton.problem.candidates.numbers
     for one, middle, other in pattern.unshielded_triples():

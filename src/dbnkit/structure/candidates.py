@@ -97,5 +97,6 @@ class Candidates:
 def toggled(parents: Parents, node: int) -> Parents:
     """`parents` without `node` if it is among them, else with it."""
     if node in parents:
-        return tuple([parent for parent in parents if parent != node])
+        place = parents.index(node)
+        return parents[:place] + parents[place + 1 :]
     return tuple(sorted((*parents, node)))

@@ -67,8 +67,8 @@ def undecided_arcs(structure: Structure, known: Iterable[Arc] = ()) -> list[Arc]
             if other not in pattern.neighbours[one]:
                 pattern.direct(one, child)
                 pattern.direct(other, child)
-    for parent, child in set(known).intersection(arcs):
-        pattern.direct(parent, child)
+    for arc in set(known).intersection(arcs):
+        pattern.direct(*arc)
     pattern.propagate()
     return [arc for arc in arcs if arc[0] in pattern.undirected[arc[1]]]
 

@@ -31,8 +31,7 @@ def as_node(node: "str | Node") -> Node:
         return node
     if not isinstance(node, str):
         raise DbnkitError(f"A variable is named by text, such as 'state[-1]', not by {node!r}.")
-    match = _LAGGED.fullmatch(node)
-    if match is None:
+    if not (match := node.endswith("]") and _LAGGED.fullmatch(node)):
         return Node(node)
     name, lag = match["name"], int(match["lag"])
     if match["sign"] == "+" and lag:

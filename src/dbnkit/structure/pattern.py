@@ -17,10 +17,13 @@ class Pattern(Generic[Vertex]):
         self.parents: defaultdict[Vertex, set[Vertex]] = defaultdict(set)
         self.children: defaultdict[Vertex, set[Vertex]] = defaultdict(set)
         self.neighbours: defaultdict[Vertex, set[Vertex]] = defaultdict(set)
+        self._heads: set[Vertex] = set()
         for one, other in edges:
             self.neighbours[one].add(other)
             self.neighbours[other].add(one)
-        self.undirected = defaultdict(set, {k: links.copy() for k, links in self.neighbours.items()})
+        self.undirected: defaultdict[Vertex, set[Vertex]] = defaultdict(
+            set, {k: links.copy() for k, links in self.neighbours.items()}
+        )
 
     def direct(self, parent: Vertex, child: Vertex) -> bool:
         """Give an edge this direction, unless it has one already."""
@@ -29,12 +32,13 @@ class Pattern(Generic[Vertex]):
         self.undirected[parent].remove(child)
         self.undirected[child].remove(parent)
         self.parents[child].add(parent)
+        self._heads.add(child)
         self.children[parent].add(child)
         return True
 
     def open_edges(self) -> list[tuple[Vertex, Vertex]]:
         """The undirected edges, each both ways, in a fixed order."""
-        return sorted((one, other) for one, links in self.undirected.items() for other in links)
+        return sorted([(one, other) for one, links in self.undirected.items() for other in links])
 
     def unshielded_triples(self) -> Iterator[tuple[Vertex, Vertex, Vertex]]:
         """Each path of two edges whose ends are not adjacent."""
@@ -54,13 +58,14 @@ class Pattern(Generic[Vertex]):
 
     def propagate(self) -> None:
         """Direct every edge whose other direction would make a cycle or a new collider."""
-        changed = any(self.parents.values())
+        changed = True
         while changed:
             changed = False
-            for parent, child in self.open_edges():
+            # Each rule needs an arc into one end of the edge.
+            edges = {(head, end) for head in self._heads for end in self.undirected[head]}
+            for parent, child in sorted(edges | {(end, head) for head, end in edges}):
                 # A pattern from fallible tests can imply a cycle; such an edge is left open.
-                touched = self.parents.get(parent) or self.parents.get(child)
-                if touched and self._implied(parent, child) and not self.reaches(child, parent):
+                if self._implied(parent, child) and not self.reaches(child, parent):
                     changed |= self.direct(parent, child)
 
     def _implied(self, parent: Vertex, child: Vertex) -> bool:
