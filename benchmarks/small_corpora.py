@@ -42,11 +42,35 @@ def noisy(count, rng):
     return pl.DataFrame({"text": texts})
 
 
+def characters(count, rng):
+    texts = stretch("switchboard", count, rng)["text"]
+    return pl.DataFrame({"text": [" ".join(text.replace(" ", "_")) for text in texts]})
+
+
+def independent(count, rng):
+    """Words by Zipf's law, whatever came before."""
+    chances = 1 / np.arange(1, rng.choice([20, 300, 3_000]) + 1)
+    words = partial(rng.choice, len(chances), p=chances / chances.sum())
+    lines = (" ".join(f"w{word}" for word in words(n)) for n in rng.geometric(0.12, count))
+    return pl.DataFrame({"text": list(lines)})
+
+
+def commands(count, rng):
+    """Eight patterns of up to six slots, each with a few words to choose from."""
+    slots = [[f"s{slot}w{word}" for word in range(rng.integers(1, 12))] for slot in range(12)]
+    patterns = [rng.integers(12, size=rng.integers(2, 7)) for _ in range(8)]
+    lines = ([rng.choice(slots[s]) for s in patterns[rng.integers(8)]] for _ in range(count))
+    return pl.DataFrame({"text": list(map(" ".join, lines))})
+
+
 CORPORA = {
     "Switchboard": (partial(stretch, "switchboard"), (10, 40, 150, 600)),
     "Dutch": (partial(stretch, "ifadv"), (10, 40, 150, 600)),
     "Artificial": (artificial, (30, 150, 600)),
     "Noisy bigram": (noisy, (300, 600)),
+    "Characters": (characters, (10, 40, 150, 600)),
+    "Independent words": (independent, (10, 40, 150, 600)),
+    "Commands": (commands, (10, 40, 150, 600)),
 }
 
 
@@ -55,30 +79,32 @@ def trial(make, count, seed):
     frame = make(count + TEST_SENTENCES, np.random.default_rng([seed, count]))
     data, test = dbnkit.read(frame[:count], text="text"), frame[count:]
 
-    def perplexity(network):
-        return dbnkit.evaluate(network, test, workers=1).perplexity
+    def perplexities(network):
+        found = dbnkit.evaluate(network, test, workers=1)
+        return np.array([found.perplexity, found.perplexity_known])
 
     learned, plain = dbnkit.learn(data, workers=1), []
     for order in ORDERS:
         word = dbnkit.Backoff(parents=[f"word[-{lag}]" for lag in range(1, order)])
-        plain.append(perplexity(dbnkit.fit(dbnkit.Network({"word": word}), data, workers=1)))
+        plain.append(perplexities(dbnkit.fit(dbnkit.Network({"word": word}), data, workers=1)))
     lags = min(max((node.lag for node in learned["word"].parents), default=0), len(ORDERS) - 1)
-    gains = (100 * (1 - perplexity(learned) / np.array([plain[lags], min(plain)]))).round(9)
-    return *gains, learned["word"].plain, lags > 1
+    rivals = np.array([plain[lags], min(plain, key=lambda pair: pair[0])])
+    (same, _), (best, known) = (100 * (1 - perplexities(learned) / rivals)).round(9)
+    return same, best, known, lags > 1
 
 
 def row(name, make, count):
-    same, best, plain, longer = np.transpose([trial(make, count, seed) for seed in SEEDS])
+    same, best, known, longer = np.transpose([trial(make, count, seed) for seed in SEEDS])
     return {
         "Corpus": name,
         "Sentences": count,
-        "Is the plain n-gram": int(plain.sum()),
         "Takes `word[-2]`": int(longer.sum()),
         "Worse than its order": int((same < 0).sum()),
         "Least gain": f"{same.min():.1f}%",
         "Worse than the best order": int((best < 0).sum()),
         "Least gain on it": f"{best.min():.1f}%",
         "Mean gain on it": f"{best.mean():.1f}%",
+        "The same without unknown words": f"{known.mean():.1f}%",
     }
 
 
@@ -93,6 +119,9 @@ def run():
         f"`learn` chose, and of the order from 1 to {ORDERS[-1]} that proves best on the test, "
         "which no learner can know. Switchboard and Dutch are stretches of the training splits, "
         "without context. The artificial languages are the thesis's, with 10 or 40 words, their "
-        "contexts and the previous word. In those and in the noisy bigram, `word[-2]` is false.",
+        "contexts and the previous word. Characters are Switchboard's. Commands fill the "
+        "slots of eight patterns. `word[-2]` is false in the artificial languages, the noisy "
+        "bigram and the independent words. The last column leaves the unknown words out of both "
+        "perplexities, and so counts against a model all that it rightly gives to `<unk>`.",
         rows,
     )

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dbnkit.counting.ngrams import Parent
+from dbnkit.counting.ngrams import Parent, count_contexts
 from dbnkit.data.cases import Cases
 from dbnkit.data.conform import conform
 from dbnkit.data.dataset import Dataset
@@ -29,6 +29,12 @@ MODELS = {
     "unigram": {},
     "trigram": {"parents": PAST},
     "witten-bell": {"parents": PAST, "smoothing": "witten-bell"},
+    "tuned": {"parents": PAST, "smoothing": "tuned"},
+    "tuned mixture": {
+        "parents": [*PAST, "cache"],
+        "paths": [PAST, ["cache"], {"parents": ["word[-1]", "cache"], "through": "class"}],
+        "smoothing": "tuned",
+    },
     "classes": {"parents": PAST, "paths": [{"parents": PAST, "through": "class"}]},
     "mixed": {"parents": [*PAST, "topic"], "paths": [PAST, ["topic", "word[-1]"], ["word[-2]"]]},
     "cache": {"parents": [*PAST, "cache"]},
@@ -127,7 +133,9 @@ def test_smoothing_follows_the_textbook(seed, count, depth, spread, smoothing):
         (tuple(row[: [*row, MISSING].index(MISSING)]), value)
         for row, value in zip(columns.T.tolist(), values.tolist(), strict=True)
     ]
-    trie = smooth(values, list(map(Parent, columns)), 26, smoothing).trie
+    parents, continuations = list(map(Parent, columns)), smoothing == "kneser-ney"
+    counts = count_contexts(values, parents, 26, continuations=continuations)
+    trie = smooth(counts, smoothing, count).trie
     for context in [*columns.T[:3], rng.choice([*codes, UNSEEN], depth)]:
         nodes = trie.locate(np.repeat(context[:, None], 26, axis=1).astype(np.int32))
         found = trie.chances(nodes, np.arange(26, dtype=np.int32))[-1]
@@ -262,7 +270,7 @@ def test_tiny_corpora_get_fallback_discounts(name, sentences):
     data = make_corpus(sentences)
     model = fitted(data, **MODELS[name])
     assert model.distribution(*context_at(model, data, 1)).sum() == pytest.approx(1)
-    assert bool(model.notes("word")) == (model.gate is None and name != "witten-bell")
+    assert bool(model.notes("word")) == (model.gate is None and model.smoothing == "kneser-ney")
 
 
 def test_many_wide_parents_store_only_the_contexts_seen():

@@ -149,13 +149,14 @@ def plain_ngram(order):
     return dbnkit.Network({"word": dbnkit.Backoff(parents=parents)})
 
 
-def test_forty_sentences_are_enough_to_match_every_plain_ngram(real_data):
+@pytest.mark.parametrize("count", [10, 40])
+def test_a_few_sentences_are_enough_to_beat_every_plain_ngram(real_data, count):
     texts = pl.read_parquet(real_data / "ifadv" / "train.parquet", columns=["text"])
     for first in range(0, 6_000, 600):
-        data, test = read(texts.slice(first, 40), text="text"), texts.slice(first + 40, 500)
+        data, test = read(texts.slice(first, count), text="text"), texts.slice(first + count, 500)
         plain = [dbnkit.fit(plain_ngram(order), data) for order in (1, 2, 3)]
         learned = evaluate_text(learn_language_model(data, workers=1), test)
-        assert learned.perplexity <= min(evaluate_text(each, test).perplexity for each in plain)
+        assert learned.perplexity < min(evaluate_text(each, test).perplexity for each in plain)
 
 
 def test_the_plain_ngram_of_the_report_is_the_one_that_fit_gives(calls):
@@ -170,11 +171,12 @@ def test_the_plain_ngram_of_the_report_is_the_one_that_fit_gives(calls):
     assert rehearsal.plain(2).chances == pytest.approx(chances)
 
 
-def test_without_clear_evidence_the_learned_model_is_the_plain_ngram():
-    texts = pl.DataFrame({"text": ["the cat sat", "the dog sat down", "a cat ran", "a dog sat"]})
-    data = read(texts, text="text")
-    learned, plain = learn_language_model(data, workers=1), dbnkit.fit(plain_ngram(2), data)
-    assert learned["word"].plain
+def test_where_nothing_does_better_the_learned_model_is_the_plain_ngram():
+    words = np.random.default_rng(0).choice(list("abcdef"), (2_000, 20))
+    ends = np.random.default_rng(1).geometric(0.3, len(words)) - 1
+    texts = [" ".join(line[:end]) for line, end in zip(words, ends, strict=True)]
+    data = read(pl.DataFrame({"text": texts}), text="text")
+    learned, plain = learn_language_model(data, workers=1), dbnkit.fit(plain_ngram(1), data)
     assert np.array_equal(word_log_probs(learned, data), word_log_probs(plain, data))
 
 

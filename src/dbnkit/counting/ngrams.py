@@ -103,6 +103,31 @@ def count_contexts(
     )
 
 
+def repeats_of(counts: ContextCounts) -> Array:
+    """How many more cases each entry has than its count of continuations."""
+    repeats = np.zeros(len(counts.values), np.float32)
+    places = np.empty(counts.entries[1], np.int32)
+    _add_repeats(counts.children, counts.entries, counts.values, counts.counts, places, repeats)
+    return repeats
+
+
+@lean_kernel
+def _add_repeats(
+    children: Integers,
+    entries: Integers,
+    values: Integers,
+    counts: Floats,
+    places: Integers,
+    repeats: Array,
+) -> None:
+    for node in range(len(children) - 2, -1, -1):
+        if children[node] < children[node + 1]:
+            for entry in range(entries[node], entries[node + 1]):
+                places[values[entry]] = entry
+            for entry in range(entries[children[node]], entries[children[node + 1]]):
+                repeats[places[values[entry]]] += repeats[entry] + counts[entry] - 1
+
+
 def _count_type(repeats: Integers | None) -> type:
     return np.int32 if repeats is None else np.int64
 

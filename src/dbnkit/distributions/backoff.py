@@ -20,7 +20,12 @@ from dbnkit.distributions.smoothing.listing import Ngrams, list_ngrams, trie_fro
 from dbnkit.distributions.smoothing.path import BackoffPath, FittedPath, as_paths
 from dbnkit.distributions.smoothing.rehearsal import Rehearsal
 from dbnkit.distributions.smoothing.running import RunningNgram
-from dbnkit.distributions.smoothing.training import Component, Examples, Training, needed_nodes
+from dbnkit.distributions.smoothing.training import (
+    Component,
+    Examples,
+    Training,
+    needed_nodes,
+)
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError, listing, unknown_name
 from dbnkit.runtime.workers import Workers, parallel_map
@@ -37,13 +42,15 @@ class Backoff(Discrete):
     A path is a list of parents, of which the last is dropped first. With no `paths`, the one path
     is the plain n-gram: earlier steps from the nearest, then the other parents. The weights of
     several paths depend on the context's counts, and are fitted on held-out data. `smoothing` is
-    "kneser-ney" (interpolated and modified) or "witten-bell".
+    "kneser-ney" (interpolated and modified), "witten-bell", or "tuned", which is Kneser-Ney with
+    its discounts and the share of `<unk>` fitted on held-out data.
     """
 
     paths: tuple[BackoffPath, ...] = attrs.field(default=(), converter=as_paths)
     smoothing: Smoothing = "kneser-ney"
     components: tuple[Component, ...] = attrs.field(default=(), repr=False)
     gate: Gate | None = attrs.field(default=None, repr=False)
+    tunings: tuple[Floats, ...] = attrs.field(default=(), repr=False)
 
     backs_off: ClassVar[bool] = True
 
@@ -178,11 +185,12 @@ class Backoff(Discrete):
         paths = self.paths or plain_paths(self.parents, cached)
         if cached:
             _check_cache_paths(paths)
-        blank = attrs.evolve(self, paths=paths, components=(), gate=None)
-        if len(paths) == 1:
+        blank = attrs.evolve(self, paths=paths, components=(), gate=None, tunings=())
+        if len(paths) == 1 and self.smoothing != "tuned":
             return blank.counted(cases, None, workers)
         rehearsal = Rehearsal(cases.data, cases.child, 0, self.smoothing)
-        return blank.counted(cases, rehearsal.gate(paths, workers), workers)
+        blank = attrs.evolve(blank, tunings=rehearsal.tunings(paths, workers))
+        return blank.counted(cases, rehearsal.gate(paths, workers) if paths[1:] else None, workers)
 
     def counted(self, cases: Cases, gate: Gate | None, workers: Workers = None) -> Self:
         """This distribution with its paths counted on the cases, and mixed by `gate`."""
@@ -194,8 +202,9 @@ class Backoff(Discrete):
         side_by_side = len(self.paths) > 1 and not isinstance(data, Shards)
         within, across = (1, workers) if side_by_side else (workers, 1)
         cached, gated = has_cache(data, child), gate is not None
-        training = Training(examples, variable.size, self.smoothing, cached, gated, within)
-        components = tuple(parallel_map(training.fit, self.paths, across))
+        training = Training(examples, variable, self.smoothing, cached, gated, within)
+        tunings = dict(zip(self.paths, self.tunings, strict=False))
+        components = tuple(parallel_map(partial(training.fit, tunings=tunings), self.paths, across))
         return attrs.evolve(self, states=variable.labels, components=components, gate=gate)
 
     @property

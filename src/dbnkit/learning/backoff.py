@@ -3,34 +3,47 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from dbnkit.data.cases import Cases
 from dbnkit.data.shards import Data
 from dbnkit.distributions.backoff import Backoff, plain_paths
+from dbnkit.distributions.smoothing.discounts import Smoothing
 from dbnkit.distributions.smoothing.gate import Gate
 from dbnkit.distributions.smoothing.path import BackoffPath
 from dbnkit.distributions.smoothing.proposals import all_paths, own_past
-from dbnkit.distributions.smoothing.rehearsal import Rehearsal
+from dbnkit.distributions.smoothing.rehearsal import LEAST_GATED, Rehearsal
 from dbnkit.distributions.smoothing.weights import (
     fixed_weights,
     mean_log,
     refitted_weights,
     thinned,
 )
-from dbnkit.runtime.arrays import Array
+from dbnkit.runtime.arrays import Array, Floats
 from dbnkit.runtime.progress import stage
 from dbnkit.runtime.workers import Workers
-from dbnkit.scores.backoff import BackoffScore
+from dbnkit.scores.backoff import LEAST_GAIN, BackoffScore
 from dbnkit.structure.history import HeldOutRecord
 from dbnkit.structure.node import Node, as_nodes, longest_lag
 
 LEAST_PATH_GAIN = 0.0003
 """Nats a case that a path must be worth, to pay for its memory and time."""
-MIXING_STANDARD_ERRORS = 3.0
-"""By how much a mixture must beat the plain n-gram that has the same parents."""
+STANDARD_ERRORS = 3.0
+"""By how much a model must beat a simpler one that has the same parents."""
+MOST_TUNED_MIXED = 100_000
+"""From so many held-out cases on, a gate makes more of Kneser-Ney paths than of tuned ones."""
 HIGHEST_PLAIN_ORDER = 5
+
+
+class _Choice(NamedTuple):
+    paths: list[BackoffPath]
+    smoothing: Smoothing
+    tunings: tuple[Floats, ...]
+    gate: Gate | None
+    chances: Array
+    """Of each held-out case."""
 
 
 def learn_backoff(
@@ -61,24 +74,40 @@ def learn_backoff(
         needed = [BackoffPath(roles.lead), *_own_paths(rehearsal, candidates, roles.contexts)]
         paths = _pruned(rehearsal, candidates, needed)
     with stage(f"Fitting the distribution of '{child}'"):
-        paths, gate, chances = _mixed_or_plain(score, parents, paths)
-        blank = Backoff(parents=parents, paths=paths, static=static)
+        paths, smoothing, tunings, gate, chances = _chosen(score, parents, paths, workers)
+        blank = Backoff(
+            parents=parents, paths=paths, smoothing=smoothing, tunings=tunings, static=static
+        )
         perplexity = _perplexity(chances[rehearsal.checking])
         return blank.counted(cases, gate, workers), _record(score, parents, perplexity)
 
 
-def _mixed_or_plain(
-    score: BackoffScore, parents: Sequence[Node], paths: list[BackoffPath]
-) -> tuple[list[BackoffPath], Gate | None, Array]:
-    """The paths to keep, their gate, and the probability that they give each held-out case."""
-    rehearsal = score.rehearsal
-    gate, ngram = rehearsal.gate(paths), own_past(rehearsal.child, len(parents))
-    mixed = rehearsal.gated(paths, gate)
-    if set(parents) == set(ngram.parents):
-        plain = rehearsal.plain(len(parents)).chances
-        if not score.is_clear(np.log(mixed / plain), MIXING_STANDARD_ERRORS):
-            return [ngram], None, plain
-    return paths, gate, mixed
+def _chosen(
+    score: BackoffScore, parents: Sequence[Node], paths: list[BackoffPath], workers: Workers
+) -> _Choice:
+    """The best mixture of these paths or, where they do as well, the tuned or the plain n-gram."""
+    plain, tuned = score.rehearsal, score.rehearsal.smoothed_by("tuned")
+    tried = [tuned] if plain.held_count < LEAST_GATED else [plain]
+    if LEAST_GATED <= plain.held_count < MOST_TUNED_MIXED:
+        tried.append(tuned)
+    mixtures = [_mixture(rehearsal, paths, workers) for rehearsal in tried]
+    mixture = max(mixtures, key=lambda each: mean_log(each.chances))
+    ngram = own_past(plain.child, len(parents))
+    if set(parents) != set(ngram.parents):
+        return mixture
+    best = _Choice([ngram], plain.smoothing, (), None, plain.plain(len(parents)).chances)
+    single = _Choice([ngram], "tuned", tuned.tunings([ngram]), None, tuned.chances([ngram])[-1])
+    # On a few cases the plain n-gram is the erratic one, and no gate can flatter a mixture.
+    errors = 0 if plain.held_count < LEAST_GATED else STANDARD_ERRORS
+    for richer in (single, mixture):
+        if score.is_clear(np.log(richer.chances / best.chances) - LEAST_GAIN, errors):
+            best = richer
+    return best
+
+
+def _mixture(rehearsal: Rehearsal, paths: list[BackoffPath], workers: Workers) -> _Choice:
+    gate, tunings = rehearsal.gate(paths, workers), rehearsal.tunings(paths)
+    return _Choice(paths, rehearsal.smoothing, tunings, gate, rehearsal.gated(paths, gate))
 
 
 def _own_paths(

@@ -1,4 +1,4 @@
-"""Turning counts into interpolated probabilities, by modified Kneser-Ney or Witten-Bell."""
+"""Turning counts into interpolated probabilities, by Kneser-Ney, Witten-Bell or tuned rules."""
 
 import math
 from collections.abc import Sequence
@@ -7,13 +7,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dbnkit.counting.ngrams import Parent, count_contexts
+from dbnkit.counting.ngrams import ContextCounts, repeats_of
+from dbnkit.data.variable import UNKNOWN_CODE
 from dbnkit.distributions.smoothing.trie import Trie
+from dbnkit.distributions.smoothing.tuning import Rule
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.kernels import lean_kernel
-from dbnkit.runtime.workers import Workers
 
-Smoothing = Literal["kneser-ney", "witten-bell"]
+Smoothing = Literal["kneser-ney", "witten-bell", "tuned"]
 
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 # How many n-grams of a modest text occur once, twice, three and four times.
@@ -30,37 +31,42 @@ class Smoothed(NamedTuple):
 
 
 def smooth(
-    values: Array,
-    parents: Sequence[Parent],
-    size: int,
+    counts: ContextCounts,
     smoothing: Smoothing,
+    cases: int,
     *,
-    repeats: Integers | None = None,
     gated: bool = False,
-    workers: Workers = 1,
+    rules: Sequence[Rule] = (),
 ) -> Smoothed:
-    """The distribution of `values` given `parents`, of which the last is dropped first.
+    """The distribution that these counts of so many cases give. It takes their arrays over.
 
     A trie that is to be `gated` keeps the amount of evidence of each context. With few cases its
     discounts are steadied, as the gate was fitted on other counts and must still suit it.
     """
-    kneser_ney = smoothing == "kneser-ney"
-    levels, children, labels, entries, listed, amounts = count_contexts(
-        values, parents, size, continuations=kneser_ney, repeats=repeats, workers=workers
-    )
+    levels, children, labels, entries, listed, amounts = counts
+    repeats = repeats_of(counts) if smoothing == "tuned" else np.empty(0, np.float32)
     weights, totals = np.empty(len(labels)), np.empty(len(labels) * gated, dtype=np.float32)
-    below, fell_back, log_likelihood = np.full(size, 1 / size), False, 0.0
-    cases = len(values) if repeats is None else int(repeats.sum())
+    below, fell_back, log_likelihood = np.full(entries[1], 1 / entries[1]), False, 0.0
     steadiness = max(0, 1 - cases / _MOST_STEADIED_CASES) if gated else 0
     for depth, (first, stop) in enumerate(pairwise(levels)):
-        taken = np.zeros(4)
-        if kneser_ney:
+        rule = rules[depth] if smoothing == "tuned" else Rule(np.zeros(3))
+        if smoothing == "kneser-ney":
             discounts = estimate_discounts(amounts[entries[first] : entries[stop]], steadiness)
-            taken[1:] = discounts or FALLBACK_DISCOUNTS
+            rule = Rule(np.array(discounts or FALLBACK_DISCOUNTS))
             fell_back |= discounts is None
         shorter = levels[depth - 1] if depth else -1
         log_likelihood += _share_out(
-            shorter, first, taken, children, entries, listed, amounts, weights, totals, below
+            shorter,
+            first,
+            rule,
+            children,
+            entries,
+            listed,
+            amounts,
+            repeats,
+            weights,
+            totals,
+            below,
         )
     trie = Trie(
         children=children,
@@ -94,22 +100,24 @@ def estimate_discounts(counts: Array, steadiness: float) -> tuple[float, ...] | 
 def _share_out(
     first: int,
     stop: int,
-    taken: Floats,
+    rule: Rule,
     children: Integers,
     entries: Integers,
     values: Integers,
     amounts: Floats,
+    repeats: Array,
     weights: Floats,
     totals: Array,
     below: Floats,
 ) -> float:
     """Turn the counts in `amounts` into probabilities, for the children of these nodes.
 
-    The root is the child of node -1. `taken` is each count's discount, or zeros for Witten-Bell.
+    The root is the child of node -1. A rule without discounts stands for Witten-Bell.
     Unless there are `totals` to fill, gives what the level adds to the cases' log-likelihood: that
     of its counts, less that of the counts that it lent to the level below.
     """
-    witten_bell, added = taken[1] == 0, 0.0
+    witten_bell, added = rule.discounts[0] == 0, 0.0
+    taken = 0.0, rule.discounts[0], rule.discounts[1], rule.discounts[2]
     for shorter in range(first, stop):
         nodes = range(1)
         if shorter >= 0:
@@ -117,18 +125,22 @@ def _share_out(
             for entry in range(entries[shorter], entries[shorter + 1]):
                 below[values[entry]] = amounts[entry]
         for node in nodes:
-            total = passed = kinds = 0.0
+            total, passed, besides, counted = 0.0, 0.0, rule.strength, 0.0
             for entry in range(entries[node], entries[node + 1]):
                 total += amounts[entry]
                 passed += taken[int(min(amounts[entry], 3.0))]
-                kinds += witten_bell & (amounts[entry] > 0)
-            weights[node] = weight = (passed + kinds) / (total + kinds)
+                besides += witten_bell & (amounts[entry] > 0)
+                counted += rule.repeats * repeats[entry] if len(repeats) else 0.0
+            whole = total + counted + besides
+            weights[node] = weight = (passed + besides) / whole
             if len(totals):
                 totals[node] = total
             for entry in range(entries[node], entries[node + 1]):
                 count, lower = amounts[entry], below[values[entry]]
-                kept = (count - taken[int(min(count, 3.0))]) / (total + kinds)
-                amounts[entry] = kept + weight * lower
+                kept = count - taken[int(min(count, 3.0))]
+                kept += rule.repeats * repeats[entry] if len(repeats) else 0.0
+                amounts[entry] = (1 - rule.unknown) * (kept / whole + weight * lower)
+                amounts[entry] += rule.unknown * (values[entry] == UNKNOWN_CODE)
                 if not len(totals):
                     lent = (count if witten_bell else 1.0) * (shorter >= 0)
                     added += count * math.log(amounts[entry]) - lent * math.log(lower)

@@ -1,8 +1,9 @@
 """Paths counted on part of the data and tried on the rest."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -25,15 +26,22 @@ from dbnkit.distributions.smoothing.split import (
     split_cases,
     vocabularies,
 )
-from dbnkit.distributions.smoothing.training import Component, Examples, Training, needed_nodes
+from dbnkit.distributions.smoothing.training import (
+    Component,
+    Examples,
+    Training,
+    needed_nodes,
+)
+from dbnkit.distributions.smoothing.tuning import tune, untuned
 from dbnkit.distributions.smoothing.weights import fixed_weights, sample_of, thinned
-from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.spread import spread
 from dbnkit.runtime.workers import Workers, parallel_map
 from dbnkit.structure.node import Node
 
 LEAST_GATED = 2_000
 """With fewer held-out cases than this, the weights are the same in every context."""
+_EVEN_CASES = 10  # Imaginary cases that such weights spread over all the levels alike.
 
 # One held case in this many is asked again with static parents unseen, so that the gate learns
 # what to do for a new speaker or topic.
@@ -42,6 +50,7 @@ _ASKED_AGAIN = 16
 _CHECKED_RUN, _LONGEST_RUN = 5, 100
 _BLOCK = 8_192
 _SHUFFLES = 8
+_MOST_TUNED = 25_000
 
 
 class Column(NamedTuple):
@@ -64,6 +73,7 @@ class _Trial(NamedTuple):
     features: Array
     shuffled: dict[Node, Array]
     """The chances of the sample, when a parent has another case's value."""
+    tuning: Floats
 
 
 class _Fold(NamedTuple):
@@ -113,6 +123,21 @@ class Rehearsal:
         """Whether no held-out case is left to fit weights on."""
         return bool(self.checking.all())
 
+    def smoothed_by(self, smoothing: Smoothing) -> Self:
+        """A rehearsal on the same cases, whose columns are fetched only once."""
+        other = copy(self)
+        other.smoothing, other._trials, other._plain = smoothing, {}, {}
+        return other
+
+    def tunings(self, paths: Sequence[BackoffPath], workers: Workers = 1) -> tuple[Floats, ...]:
+        """The tuning of each path, if they are tuned. With too few cases it is the usual one."""
+        if self.smoothing != "tuned":
+            return ()
+        if self.too_small:
+            return tuple(untuned(len(self.levels(path))) for path in paths)
+        self.prepare(paths, workers)
+        return tuple(self._trials[path].tuning for path in paths)
+
     def prepare(self, paths: Iterable[BackoffPath], workers: Workers = 1) -> None:
         """Count those of these paths that are new."""
         new = [path for path in dict.fromkeys(paths) if path not in self._trials]
@@ -137,7 +162,9 @@ class Rehearsal:
             for training, rows, _ in self._folds([path], gated=False):
                 held = rows[rows < self.held_count]
                 values, *parents = (self.column(node).asked[held] for node in nodes)
-                found.append(_try_plain(training.fit(path), values.astype(np.int32), parents, rng))
+                found.append(
+                    _try_plain(training.fit(path, {}), values.astype(np.int32), parents, rng)
+                )
             self._plain[lags] = Plain(*map(np.concatenate, zip(*found, strict=True)))
         return self._plain[lags]
 
@@ -146,7 +173,8 @@ class Rehearsal:
         for split, values in enumerate(self.column(Node(self.child)).kept):
             kept = {node: self.column(node).kept[split] for node in needed_nodes(paths)}
             examples = spread([Examples(values, kept)], 1)
-            training = Training(examples, self.size, self.smoothing, self.has_cache, gated)
+            child = self.data.variable(self.child)
+            training = Training(examples, child, self.smoothing, self.has_cache, gated)
             folds.append(_Fold(training, self._rows[split], self._recalls[split]))
         return folds
 
@@ -224,9 +252,10 @@ class Rehearsal:
         if self.too_small:
             return Gate.constant(np.ones(sum(len(self.levels(path)) for path in paths)))
         self.prepare(paths, workers)
-        weights = fixed_weights(thinned(self.chances(paths, np.flatnonzero(~self.checking))))
         if self.held_count < LEAST_GATED:
-            return Gate.constant(weights)
+            cases = self.held_count * fixed_weights(self.chances(paths))
+            return Gate.constant((cases + _EVEN_CASES / len(cases)) / (cases.sum() + _EVEN_CASES))
+        weights = fixed_weights(thinned(self.chances(paths, np.flatnonzero(~self.checking))))
         rng = np.random.default_rng(self.seed)
         return train_gate(*self._stacked(paths), _with_repeats(self.checking), weights, rng)
 
@@ -273,13 +302,15 @@ def _with_repeats(held: Array) -> Array:
 
 def _try_path(folds: Sequence[_Fold], questions: _Questions, path: BackoffPath) -> _Trial:
     values, contexts, sample, shuffled = questions
-    components = [fold.training.fit(path) for fold in folds]
+    tuning = _tuning(folds, questions, path)
+    components = [fold.training.fit(path, {path: tuning}) for fold in folds]
     levels, features = components[0].level_count, components[0].feature_count
     present = [node for node in path.parents if node in shuffled]
     trial = _Trial(
         np.empty((levels, len(values)), dtype=np.float32),
         np.empty((features, len(values)), dtype=np.float16),
         {node: np.empty((levels, len(sample)), dtype=np.float32) for node in present},
+        tuning,
     )
     for component, (_, rows, recall) in zip(components, folds, strict=True):
         contexts = contexts._replace(recall=recall)
@@ -292,6 +323,18 @@ def _try_path(folds: Sequence[_Fold], questions: _Questions, path: BackoffPath) 
             lookup = component.look(misled.only(sample[inside]))
             trial.shuffled[node][:, inside] = lookup.chances(values[sample[inside]])
     return trial
+
+
+def _tuning(folds: Sequence[_Fold], questions: _Questions, path: BackoffPath) -> Floats:
+    training, columns = folds[0].training, questions.contexts.columns
+    if training.smoothing != "tuned" or (counted := training.counted_part(path)) is None:
+        return np.empty(0)
+    sample, evidence = questions.sample[:: 1 + len(questions.sample) // _MOST_TUNED], []
+    for fold in folds:
+        cases = sample[np.isin(sample, fold.rows, kind="table")]
+        held = Examples(questions.values[cases], {n: columns[n][cases] for n in counted.parents})
+        evidence.append(fold.training.evidence(counted, held))
+    return tune(evidence, has_unknown=training.has_unknown(path))
 
 
 def _try_plain(

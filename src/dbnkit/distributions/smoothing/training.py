@@ -6,16 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbnkit.counting.ngrams import Parent
+from dbnkit.counting.ngrams import ContextCounts, Parent, count_contexts
 from dbnkit.counting.tally import Tally, tally, weighted_rows
 from dbnkit.data.cases import Cases
 from dbnkit.data.dataset import Dataset
 from dbnkit.data.variable import START, Variable
+from dbnkit.data.vocabulary import is_open
 from dbnkit.distributions.smoothing.adapted import AdaptedPath
 from dbnkit.distributions.smoothing.cache import CACHE_NODE, Cache
-from dbnkit.distributions.smoothing.discounts import Smoothed, Smoothing, smooth
+from dbnkit.distributions.smoothing.discounts import Smoothing, smooth
+from dbnkit.distributions.smoothing.evidence import evidence_of
 from dbnkit.distributions.smoothing.path import BackoffPath, FittedPath
-from dbnkit.runtime.arrays import Array, Integers
+from dbnkit.distributions.smoothing.tuning import Evidence, rules_of
+from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.runtime.spread import Spread
 from dbnkit.runtime.workers import Workers
@@ -48,9 +51,9 @@ class Examples(NamedTuple):
     def case_count(self) -> int:
         return len(self.values)
 
-    def family(self, nodes: Sequence[Node], classes: Integers | None = None) -> list[Array]:
+    def family(self, nodes: Sequence[Node], classes: Sequence[int] | Integers = ()) -> list[Array]:
         """These columns, and lastly the values or their `classes`."""
-        values = self.values if classes is None else classes[self.values]
+        values = np.take(classes, self.values) if len(classes) else self.values
         return [*(self.columns[node] for node in nodes), values]
 
 
@@ -58,38 +61,67 @@ class Training(NamedTuple):
     """Fits paths to examples, which stay where they are."""
 
     examples: Spread[Examples]
-    size: int
+    child: Variable
     smoothing: Smoothing
     has_cache: bool
     gated: bool
     workers: Workers = 1
     """Those that share the counting of one path."""
 
-    def fit(self, path: BackoffPath) -> Component:
+    def fit(self, path: BackoffPath, tunings: Mapping[BackoffPath, Floats]) -> Component:
+        if (counted := self.counted_part(path)) is None:
+            return Cache(self.child.size)
+        classes, shares = self._classes(counted)
+        counts, cases = self._counts(counted, classes)
+        rules = []
+        if self.smoothing == "tuned":
+            rules = rules_of(tunings[path], has_unknown=self.has_unknown(path))
+        trie, fell_back, likelihood = smooth(
+            counts, self.smoothing, cases, gated=self.gated, rules=rules
+        )
+        fitted = FittedPath(
+            counted.parents, trie, classes, shares, fell_back, None if path.through else likelihood
+        )
+        return fitted if counted is path else AdaptedPath(fitted)
+
+    def evidence(self, path: BackoffPath, held: Examples) -> Evidence:
+        """What the counts of a path without the cache say of held-out cases."""
+        classes, _ = self._classes(path)
+        *columns, values = held.family(path.parents, classes)
+        return evidence_of(self._counts(path, classes)[0], columns, values)
+
+    def counted_part(self, path: BackoffPath) -> BackoffPath | None:
+        """The path without the cache. None if it is the cache alone."""
         if not self.has_cache or CACHE_NODE not in path.parents:
-            return self._counted(path)
-        if path.through is None:
-            return Cache(self.size)
-        return AdaptedPath(self._counted(BackoffPath(path.parents[:-1], path.through)))
+            return path
+        return BackoffPath(path.parents[:-1], path.through) if path.through else None
 
-    def _counted(self, path: BackoffPath) -> FittedPath:
-        nodes = path.parents
+    def has_unknown(self, path: BackoffPath) -> bool:
+        return path.through is None and is_open(self.child)
+
+    def _classes(self, path: BackoffPath) -> tuple[Integers, Floats]:
+        """Each value's class and its share of it, if the path goes through classes."""
         if path.through is None:
-            trie, fell_back, log_likelihood = self._smoothed(nodes, None, self.size)
-            return FittedPath(nodes, trie, fell_back=fell_back, log_likelihood=log_likelihood)
+            return np.empty(0, np.int32), np.empty(0)
+        size = self.child.size
         pairs = tally(self.examples, partial(Examples.family, nodes=[Node(path.through)]))
-        classes = np.unique(usual_labels(pairs, self.size), return_inverse=True)[1].astype(np.int32)
-        counts = np.maximum(np.bincount(pairs.columns[1], pairs.counts, self.size), _UNMET_COUNT)
-        totals = np.bincount(classes, counts)
-        trie, fell_back, _ = self._smoothed(nodes, classes, len(totals))
-        return FittedPath(nodes, trie, classes, counts / totals[classes], fell_back)
+        classes = np.unique(usual_labels(pairs, size), return_inverse=True)[1].astype(np.int32)
+        counts = np.maximum(np.bincount(pairs.columns[1], pairs.counts, size), _UNMET_COUNT)
+        return classes, counts / np.bincount(classes, counts)[classes]
 
-    def _smoothed(self, nodes: Sequence[Node], classes: Integers | None, size: int) -> Smoothed:
-        family = partial(Examples.family, nodes=nodes, classes=classes)
+    def _counts(self, path: BackoffPath, classes: Integers) -> tuple[ContextCounts, int]:
+        """The path's counts, and the number of cases."""
+        family = partial(Examples.family, nodes=path.parents, classes=classes)
         (*columns, values), repeats = weighted_rows(self.examples, family)
-        parents = list(map(Parent, columns, _last_if_start(nodes)))
-        how = partial(smooth, smoothing=self.smoothing, gated=self.gated, workers=self.workers)
-        return how(values, parents, size, repeats=repeats)
+        counts = count_contexts(
+            values,
+            list(map(Parent, columns, _last_if_start(path.parents))),
+            int(classes.max()) + 1 if len(classes) else self.child.size,
+            continuations=self.smoothing != "witten-bell",
+            repeats=repeats,
+            workers=self.workers,
+        )
+        return counts, len(values) if repeats is None else int(repeats.sum())
 
 
 def usual_labels(pairs: Tally, size: int) -> Integers:

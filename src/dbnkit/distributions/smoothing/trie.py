@@ -74,6 +74,12 @@ class Trie:
         trie_kernels.locate(self.children, self.child_slots, columns, nodes)
         return nodes
 
+    def find(self, nodes: Integers, values: Integers) -> Integers:
+        """Each value's entry in its node, or ABSENT."""
+        entries = np.empty(len(nodes), dtype=np.int32)
+        trie_kernels.find(self.entries, self.value_slots, nodes, values, entries)
+        return entries
+
     def chances(self, nodes: Integers, values: Integers, *, deepest: bool = False) -> Floats:
         """Each value's probability at every level of its nodes, or at the `deepest` alone."""
         listed = self.entries, self.value_slots, self.probabilities, self.weights
@@ -134,9 +140,7 @@ class Trie:
         raise DbnkitError("The model has a context in which no value is possible. Mend its file.")
 
     def _lists(self, nodes: Integers, values: Integers) -> Array:
-        entries = np.empty(len(nodes), dtype=np.int32)
-        trie_kernels.find(self.entries, self.value_slots, nodes, values, entries)
-        return np.not_equal(entries, ABSENT)
+        return np.not_equal(self.find(nodes, values), ABSENT)
 
 
 def hash_slots(offsets: Integers, keys: Integers) -> Integers:
