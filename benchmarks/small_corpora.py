@@ -10,7 +10,7 @@ import dbnkit
 from benchmarks.harness import Figures, data_folder
 from dbnkit.experiments.languages import NETWORKS, bigram_language
 
-SEEDS = range(3_000, 3_020)
+SEEDS = range(4_000, 4_020)
 TEST_SENTENCES = 1_500
 ORDERS = range(1, 6)
 

@@ -31,7 +31,7 @@ def run():
     yield Figures(
         "Hill climbing alone",
         "The same without reading the frame: dbnkit is given a Dataset, and PyBNesian an Arrow "
-        "batch. About a millisecond of dbnkit's time is Python, however small the table.",
+        "batch. About half a millisecond of dbnkit's time is Python, however small the table.",
         [alone for _, alone in compared],
     )
     yield Figures(

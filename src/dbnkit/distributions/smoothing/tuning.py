@@ -22,8 +22,9 @@ _SPREADS[:3, 0] = 0.7  # The first number moves all three discounts.
 _LIMITS = np.array([1.0, 2.0, 3.0, 1.0, 1.0])
 _STRENGTH = 3
 _UNKNOWN_CENTRE, _UNKNOWN_SPREAD = -2.0, 1.5
-# The counts that are tuned lack the held-out text, so they meet more unknown words than all would.
-_UNKNOWN_TRUST = 0.75
+# Counts without the held-out text meet more unknown words than all of it would. Half the share has
+# most of the gain, and takes less from the known words.
+_UNKNOWN_TRUST = 0.5
 # A short text repeats its own phrases more than new text will, so longer contexts give up more.
 _CAUTION, _MOST_CAUTIOUS_CASES = 0.7, 5_000
 _MOST_ROUNDS, _MOST_HALVINGS, _SETTLED_NATS = 40, 8, 0.02
