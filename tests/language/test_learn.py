@@ -1,3 +1,4 @@
+import attrs
 import numpy as np
 import polars as pl
 import pytest
@@ -17,6 +18,7 @@ from dbnkit.language.generation import sample_sentences
 from dbnkit.language.learn import learn_language_model
 from dbnkit.language.nearest import nearest_ngram
 from dbnkit.language.prediction import predict
+from dbnkit.report.summary import _held_out_text
 from dbnkit.runtime.errors import DbnkitError
 from dbnkit.structure.node import Node
 
@@ -212,3 +214,19 @@ def test_what_cannot_be_derived_is_named(calls):
         learn_language_model(read(frame, text="text"), derive=["cache"], score="bic")
     with pytest.raises(DbnkitError, match="--text"):
         learn_language_model(frame, derive=["cache"])
+
+
+def test_a_model_with_classes_is_fitted_again_from_its_toml_file(tmp_path):
+    network = learn_language_model(as_text(tagged_words(30, 0).drop("tag")), "classes", workers=1)
+    assert "class_coarse" in network
+    with pytest.warns(dbnkit.DbnkitWarning, match="not its counts"):
+        save(network, tmp_path / "model.toml")
+    other = tagged_words(20, 1).drop("tag")
+    again, direct = (dbnkit.fit(each, other) for each in (tmp_path / "model.toml", network))
+    assert word_log_probs(again, other) == pytest.approx(word_log_probs(direct, other))
+
+
+def test_a_parent_that_is_worth_next_to_nothing_has_no_minus_sign(plain):
+    record = plain.history.held_out
+    record = attrs.evolve(record, without={"word[-1]": 0.9999 * record.perplexity})
+    assert "worth 0.0%" in _held_out_text(record)

@@ -28,7 +28,7 @@ Items = dict[str, Any]
 def variable_section(network: Network, name: str) -> Items:
     variable, distribution = network.variables[name], network[name]
     items: Items = {}
-    if variable.states and not (isinstance(distribution, Backoff) and not distribution.blank):
+    if variable.states and _needs_states(network, name):
         items["states"] = variable.size if variable.numbered else _written(variable.labels)
     if variable.static:
         items["static"] = True
@@ -36,6 +36,21 @@ def variable_section(network: Network, name: str) -> Items:
     if name in network.final:
         items["final"] = _row(network.final[name], variable.labels)
     return items
+
+
+def _needs_states(network: Network, name: str) -> bool:
+    """Counting finds a back-off variable's states again, but its children's rows rest on these."""
+    return (
+        not isinstance(network[name], Backoff)
+        or network[name].blank
+        or any(
+            node.name == name
+            for child in network.distributions.values()
+            for stage in child.stages()
+            if not isinstance(stage.distribution, Backoff)
+            for node in stage.distribution.parents
+        )
+    )
 
 
 def _section(network: Network, variable: Variable, each: Distribution, frozen: bool) -> Items:

@@ -125,7 +125,7 @@ def _arc_remarks(arc: tuple[str, str], search: SearchRecord | None) -> str:
 
 def _held_out_text(record: HeldOutRecord) -> str:
     rows = [
-        (parent, f"{without:,.2f} without it", f"worth {1 - record.perplexity / without:.1%}")
+        (parent, f"{without:,.2f} without it", f"worth {1 - record.perplexity / without:z.1%}")
         for parent, without in record.without.items()
     ]
     return (
