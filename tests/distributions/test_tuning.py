@@ -1,5 +1,6 @@
 from collections import Counter
 
+import attrs
 import numpy as np
 import polars as pl
 import pytest
@@ -117,3 +118,18 @@ def test_a_tuned_ngram_is_saved_exactly(sentences, suffix, tmp_path):
     dbnkit.save(model, tmp_path / f"model{suffix}")
     again = dbnkit.evaluate(dbnkit.load(tmp_path / f"model{suffix}"), test)
     assert again.perplexity == pytest.approx(dbnkit.evaluate(model, test).perplexity, rel=1e-6)
+
+
+@pytest.mark.parametrize("stale", [(), (np.full(2, np.nan),)])
+def test_fitting_again_owes_nothing_to_the_earlier_tuning(stale):
+    data = dbnkit.read(independent_words(50, 0, 30), text="text")
+    model = ngram(2, "tuned", data)
+    spoilt = model.with_distributions({"word": attrs.evolve(model["word"], tunings=stale)})
+    again = dbnkit.fit(spoilt, data, workers=1)
+    assert np.array_equal(dbnkit.word_log_probs(again, data), dbnkit.word_log_probs(model, data))
+
+
+def test_the_report_names_the_smoothing(tmp_path):
+    data = dbnkit.read(independent_words(50, 0, 30), text="text")
+    dbnkit.show(ngram(2, "tuned", data), tmp_path / "report.html")
+    assert "by tuned Kneser-Ney back-off" in (tmp_path / "report.html").read_text("utf-8")

@@ -80,6 +80,11 @@ def test_a_missing_context_backs_off():
         fit(network, frame.drop("topic"))
 
 
+def test_a_back_off_variable_with_empty_cells_is_refused_for_that_reason():
+    with pytest.raises(DbnkitError, match="without an empty cell"):
+        fit(Network({"a": Backoff()}), pl.DataFrame({"a": ["x", "y", None]}))
+
+
 def test_tied_tables_pool_their_counts_and_a_frozen_one_stays():
     data = Dataset.from_arrays({"a": [0, 0, 0, 1], "b": [0, 1, 0, 0], "c": [1, 0, 1, 1]})
     blank = Network({"a": Table(tie="coin"), "b": Table(tie="coin"), "c": Table([0.6, 0.4])})

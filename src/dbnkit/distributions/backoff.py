@@ -20,12 +20,7 @@ from dbnkit.distributions.smoothing.listing import Ngrams, list_ngrams, trie_fro
 from dbnkit.distributions.smoothing.path import BackoffPath, FittedPath, as_paths
 from dbnkit.distributions.smoothing.rehearsal import Rehearsal
 from dbnkit.distributions.smoothing.running import RunningNgram
-from dbnkit.distributions.smoothing.training import (
-    Component,
-    Examples,
-    Training,
-    needed_nodes,
-)
+from dbnkit.distributions.smoothing.training import Component, Examples, Training, needed_nodes
 from dbnkit.runtime.arrays import Array, Floats, Integers
 from dbnkit.runtime.errors import DbnkitError, listing, unknown_name
 from dbnkit.runtime.workers import Workers, parallel_map
@@ -50,6 +45,7 @@ class Backoff(Discrete):
     smoothing: Smoothing = "kneser-ney"
     components: tuple[Component, ...] = attrs.field(default=(), repr=False)
     gate: Gate | None = attrs.field(default=None, repr=False)
+    # One for each tuned path. Only `counted` reads them; `estimate` finds its own.
     tunings: tuple[Floats, ...] = attrs.field(default=(), repr=False)
 
     backs_off: ClassVar[bool] = True

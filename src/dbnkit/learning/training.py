@@ -45,7 +45,8 @@ def train(
     if lacking := sorted({place.name for place in free if network[place.name].backs_off}):
         raise DbnkitError(
             f"The back-off distribution of {listing(lacking)} is made by counting, so the data "
-            "must hold that variable and its parents. Add the columns, freeze it, or use a table."
+            "must hold its parents, and that variable without an empty cell. Complete the data, "
+            "freeze the distribution, or use a table."
         )
     task = attrs.evolve(task, data=data, free=free)
     if isinstance(data, Dataset):

@@ -41,7 +41,7 @@ def arc_details(network: Network, arc: Arc, influence: float | None) -> Markup:
         without = held_out.without[arc[0]]
         facts.append(
             f"Held-out perplexity is {held_out.perplexity:,.2f} with it and {without:,.2f} "
-            f"without: it is worth {1 - held_out.perplexity / without:.1%}."
+            f"without: it is worth {1 - held_out.perplexity / without:z.1%}."
         )
     if search and arc in search.gain:
         facts.append(f"It adds {search.gain[arc]:,.1f} nats to the {search.score_name} score.")
@@ -63,7 +63,9 @@ def _distribution_details(
     elif distribution.blank:
         yield element("p", "It has no parameters yet.")
     elif isinstance(distribution, Backoff):
-        yield element("p", f"Smoothed by {distribution.smoothing.title()} back-off along:")
+        smoothing = distribution.smoothing
+        method = "tuned Kneser-Ney" if smoothing == "tuned" else smoothing.title()
+        yield element("p", f"Smoothed by {method} back-off along:")
         yield element("ul", *(element("li", path) for path in distribution.paths))
         overall = distribution.distribution([UNSEEN] * len(distribution.parents))
         yield element("p", "With no parent known: ", _likeliest(variable, overall))

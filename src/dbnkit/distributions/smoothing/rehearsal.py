@@ -26,12 +26,7 @@ from dbnkit.distributions.smoothing.split import (
     split_cases,
     vocabularies,
 )
-from dbnkit.distributions.smoothing.training import (
-    Component,
-    Examples,
-    Training,
-    needed_nodes,
-)
+from dbnkit.distributions.smoothing.training import Component, Examples, Training, needed_nodes
 from dbnkit.distributions.smoothing.tuning import tune, untuned
 from dbnkit.distributions.smoothing.weights import fixed_weights, sample_of, thinned
 from dbnkit.runtime.arrays import Array, Floats, Integers
