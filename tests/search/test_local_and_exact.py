@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 import dbnkit
 from dbnkit.counting.columns import Columns
+from dbnkit.scores.base import FamilyScore
+from dbnkit.scores.bic import Bic
 from dbnkit.scores.counted import CountScore
 from dbnkit.scores.registry import make_score
 from dbnkit.search import shortlists
@@ -144,6 +146,44 @@ def test_a_walk_takes_over_where_families_outgrow_a_sprint():
     assert not sprint(third, run)
     assert any(run.best)
     assert solve("hc", problem).best == walked(fresh).best != run.best
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("rows", [12, 400])
+def test_a_sprint_counts_each_family_once_as_a_walk_does(seed, rows):
+    problem, fresh = (Problem(ByParents(Columns(random_data(seed, 9, rows)))) for _ in range(2))
+    counts = [[each[:2] for each in run.trace] for run in (solve("hc", problem), walked(fresh))]
+    assert counts[0] == counts[1]
+
+
+def test_hill_climbing_uses_a_subclass_that_scores_in_its_own_way():
+    class NoArcs(Bic):
+        neighbours = FamilyScore.neighbours
+
+        def compute(self, child, parents):
+            return super().compute(child, parents) - 1e6 * len(parents)
+
+    assert not any(solve("hc", Problem(NoArcs(Columns(random_data(0, 5))))).best)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_pole_of_a_penalty_at_a_family_never_met_gives_no_warning():
+    class Corrected(CountScore):
+        def penalty(self, configurations, states, cases, parent_count):
+            return configurations * (states - 1) * cases / abs(cases - configurations)
+
+    assert any(solve("hc", Problem(Corrected(Columns(random_data(0, 4))))).best)
+
+
+def test_hill_climbing_that_starts_out_of_time_stops_after_one_iteration():
+    problem = random_problem(0, 5)
+    run = run_search(make_search("hc"), problem, new_run(problem), Clock(deadline=0))
+    assert (run.finished, len(run.trace)) == (False, 1)
+
+
+def test_a_vast_limit_on_the_parents_is_no_limit():
+    limited = random_problem(0, 5, max_parents=10**30)
+    assert solve("hc", limited).best == solve("hc", random_problem(0, 5)).best
 
 
 def test_an_interrupt_keeps_the_best_so_far():

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from dbnkit import DbnkitError, Network, Structure, Table
 from dbnkit.structure.equivalence import compare, cpdag, undecided_arcs
+from dbnkit.structure.pattern import Pattern
 
 
 def colliders(arcs):
@@ -75,3 +76,11 @@ def test_unrelated_things_are_refused():
         compare(Structure({"a": []}), Structure({"b": []}))
     with pytest.raises(DbnkitError, match="load"):
         compare("model.dbn", Structure({"b": []}))
+
+
+def test_conflicting_directions_spread_along_the_edges_in_their_sorted_order():
+    pattern = Pattern(["ab", "bc", "cd", "de", "ef"])
+    pattern.direct("a", "b")
+    pattern.direct("f", "e")
+    pattern.propagate()
+    assert pattern.parents["e"] == {"d", "f"}

@@ -148,15 +148,16 @@ def _members(
             not apart and is_vector([frame[part] for part in parts], source)
         ):
             owners |= dict.fromkeys(parts, (name, parts))
-    members = dict(owners.get(name, (name, [name])) for name in names)
-    members = {name: parts for name, parts in members.items() if name not in taken}
+    owned = [owners.get(name, (name, [name])) for name in names]
+    members = {name: parts for name, parts in owned if name not in taken}
     if len(members) > MAX_VARIABLES:
         raise DbnkitError(
             f"{source} has {len(members):,} variables; the limit is {MAX_VARIABLES:,}. "
             "Keep the columns that you need."
         )
     for name in members:
-        if as_node(name).name != name or (name == WORD and layout.text is not None):
+        lagged = name.endswith("]") and as_node(name).name != name  # The first test is far quicker.
+        if lagged or (name == WORD and layout.text is not None):
             meaning = "the text's words" if name == WORD else "a variable at an earlier step"
             raise DbnkitError(
                 f"{source} has a column '{name}', but that name stands for {meaning}. "

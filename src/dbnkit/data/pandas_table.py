@@ -102,9 +102,9 @@ def _converted(column: Any) -> pl.Series:
     (labels, codes), coding = found, None
     kinds = set(map(type, labels))
     if not (kinds <= {int, float} or kinds in ({bool}, {tuple})):
-        labels = list(map(str, labels))
+        labels = spelled = list(map(str, labels))
         if len(labels) <= FEW_LABELS:
-            coding = pl.Enum(list(dict.fromkeys(map(str, labels))))
+            coding = pl.Enum(list(dict.fromkeys(spelled)))
     return pl.Series([*labels, None], dtype=coding, strict=False)[codes]
 
 
@@ -132,7 +132,7 @@ def _factorized(column: Any) -> Coded | None:
 
 
 def _categories(cells: Any) -> Coded | None:
-    """The same for a few categories, which have their codes already."""
+    """As `_factorized`, for a few categories, which have their codes already. Else None."""
     labels = getattr(cells.dtype, "categories", None)
     if labels is None or len(labels) > FEW_LABELS:
         return None

@@ -6,6 +6,7 @@ Kernels are serial and release the GIL; threads run above them.
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -64,8 +65,9 @@ def _callees_checksum(module: str) -> int:
     compiled = (each for each in vars(sys.modules[module]).values() if _is_compiled(each))
     checksum = 0
     for other in sorted({each.__module__ for each in compiled} - {module}):
-        source = Path(str(sys.modules[other].__file__)).read_bytes()
-        checksum = zlib.crc32(source, checksum ^ _callees_checksum(other))
+        checksum ^= _callees_checksum(other)
+        with suppress(OSError):  # A module in an archive has no file of its own.
+            checksum = zlib.crc32(Path(str(sys.modules[other].__file__)).read_bytes(), checksum)
     return checksum
 
 

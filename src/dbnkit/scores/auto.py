@@ -59,9 +59,6 @@ class Auto(Bic):
             return math.inf
         return super().ceiling(child, parents, others)
 
-    def of_tables(self) -> None:
-        return None
-
     def arc_log_odds(self, child: int) -> float:
         """An arc pays for naming its parent, or among many candidates some would win by chance."""
         return -math.log(max(1, len(self.candidates.nodes) - 1))

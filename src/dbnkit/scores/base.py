@@ -29,6 +29,13 @@ class FamilyScore(ABC):
     names_parents: ClassVar[bool] = False
     """Whether a parent costs more when there are more nodes to choose from."""
 
+    def __init_subclass__(cls) -> None:
+        # An inherited formula says nothing of a subclass that scores in its own way.
+        owner = next(each for each in cls.__mro__ if "of_tables" in vars(each))
+        methods = "__call__", "compute", "neighbours"
+        if any(getattr(cls, name) is not getattr(owner, name) for name in methods):
+            cls.of_tables = FamilyScore.of_tables  # type: ignore[method-assign]
+
     def __init__(self, columns: Columns) -> None:
         self.columns = columns
         self.candidates = columns.candidates
@@ -55,7 +62,7 @@ class FamilyScore(ABC):
         return scores
 
     def remember(self, child: int, parents: Parents, score_of: Callable[[int], float]) -> None:
-        """Keep the score of a family, given by its child, and its score without each parent."""
+        """Keep a family's score, `score_of(child)`, and without each parent, `score_of(parent)`."""
         self._families.setdefault((child, parents), score_of(child))
         for index, parent in enumerate(parents):
             fewer = parents[:index] + parents[index + 1 :]

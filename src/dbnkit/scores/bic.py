@@ -35,6 +35,10 @@ class Bic(CountScore):
             return super().ceiling(child, parents, others)
         return self._gaussian.ceiling(child, parents, others)
 
+    def of_tables(self) -> CountScore | None:
+        """The methods above differ from a `CountScore`'s only for a continuous child."""
+        return self
+
     def distribution(self, child: int, parents: Parents) -> Distribution | None:
         return None if self.columns.sizes[child] else self._gaussian.distribution(child, parents)
 

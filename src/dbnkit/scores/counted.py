@@ -19,14 +19,17 @@ Numbers = TypeVar("Numbers", float, Floats)
 NARROWING = 4
 """Wanted nodes are counted apart from the rest if there are this many times fewer of them."""
 
+# The families whose terms are tabulated: up to 512 configurations of up to 6 parents.
 _CONFIGURATIONS, _PARENT_COUNTS = np.meshgrid(np.arange(1.0, 513), np.arange(7.0))
 
 
 class Terms(NamedTuple):
     """The pseudo-counts and penalties of small families."""
 
-    table: Floats
-    """Its axes: the child's place; pseudo-count or penalty; parents; configurations less one."""
+    pseudo_counts: Floats
+    """By the child's place, and the configurations less one."""
+    penalties: Floats
+    """By the child's place, the number of parents, and the configurations less one."""
     places: Integers
     """Each child's place, which it shares with those that have as many states."""
 
@@ -102,6 +105,7 @@ class CountScore(FamilyScore):
     def of_tables(self) -> "CountScore | None":
         return self
 
+    @np.errstate(all="ignore")  # A formula may have a pole at a family that is never met.
     def tabulated(self, most_words: int) -> tuple[Packed, Terms] | None:
         """All that a kernel needs to score small families, if every node is packed here."""
         columns, level, sizes = self.columns, self.candidates.levels[0], self.columns.sizes
@@ -111,11 +115,12 @@ class CountScore(FamilyScore):
         if (packed := self._packed_at(level)).bits.size > most_words:
             return None
         cases, kinds = columns.case_count(level), list(set(sizes))
-        table = np.empty((len(kinds), 2, *_CONFIGURATIONS.shape))
+        penalties = np.empty((len(kinds), *_CONFIGURATIONS.shape))
+        pseudo_counts = np.empty((len(kinds), _CONFIGURATIONS.shape[1]))
         for place, states in enumerate(kinds):
-            table[place, 0] = self.pseudo_count(_CONFIGURATIONS, states)
-            table[place, 1] = self.penalty(_CONFIGURATIONS, states, cases, _PARENT_COUNTS)
-        return packed, Terms(table, np.array(list(map(kinds.index, sizes))))
+            pseudo_counts[place] = self.pseudo_count(_CONFIGURATIONS[0], states)
+            penalties[place] = self.penalty(_CONFIGURATIONS, states, cases, _PARENT_COUNTS)
+        return packed, Terms(pseudo_counts, penalties, np.array(list(map(kinds.index, sizes))))
 
     def _packed_at(self, level: Level) -> Packed:
         if level not in self._packed:

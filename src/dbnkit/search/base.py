@@ -88,6 +88,7 @@ def run_search(
     if run.finished:
         return run
     problem.structures_scored = run.trace[-1].structures_scored if run.trace else 0
+    problem.out_of_time = clock.expired
     keeper, saved = _Keeper(problem, run), time.monotonic()
     try:
         with stage("Searching for the structure") as advance:

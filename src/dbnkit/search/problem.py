@@ -30,6 +30,8 @@ class Problem:
         self.log_odds = self._log_odds()
         self.structures_scored = 0
         """Counted by `total` and `gains`. A search that sums families itself adds to it."""
+        self.out_of_time = False
+        """Whether the search starts with its time up, and so gets only one iteration."""
         self._gains: dict[tuple[int, Parents, bool], Floats] = {}
 
     def family(self, child: int, parents: Parents) -> float:
@@ -63,6 +65,10 @@ class Problem:
                 self._gains.clear()
             gains = self._gains[key] = self._compute_gains(child, parents, wanted)
         return gains
+
+    def remember_gains(self, child: int, parents: Parents, gains: Floats) -> None:
+        """Keep `gains` that were computed and counted elsewhere."""
+        self._gains[child, parents, False] = gains
 
     def frugal_gains(self, child: int, parents: Parents) -> Floats:
         return self.gains(child, parents, frugal=True)

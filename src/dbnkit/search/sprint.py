@@ -14,22 +14,22 @@ from dbnkit.structure.history import Checkpoint
 
 # Within these bounds a sprint is over before anyone could want to interrupt it.
 MOST_NODES, MOST_WORDS = 256, 2**16
-MOST_MOVES = 4 * MOST_NODES
+MOVES_PER_NODE = 4
 
 
 def sprint(problem: Problem, run: Run) -> bool:
     """Make the moves that a `Walk` would, and say whether the top is reached.
 
-    It takes a run from no arcs as far as the score's terms are tabulated, and else leaves it.
+    It starts only from no arcs, and stops where a family outgrows the score's tabulated terms.
     """
     score, rules = problem.score.of_tables(), problem.rules
-    plain = problem.log_odds is None and not (run.trace or any(run.best))
+    plain = problem.log_odds is None and not (run.trace or any(run.best) or problem.out_of_time)
     if not (score and plain and len(problem.candidates.nodes) <= MOST_NODES):
         return False
     if not (tabulated := score.tabulated(MOST_WORDS)):
         return False
     packed, terms = tabulated
-    lists, scores, counts, totals, at_top = _climb(
+    lists, scores, counts, totals, keys, gains, at_top = _climb(
         packed.codes,
         packed.bits,
         packed.sizes,
@@ -39,10 +39,10 @@ def sprint(problem: Problem, run: Run) -> bool:
         *terms,
         N_LOG_N,
         rules.allowed,
-        rules.max_parents,
+        min(rules.max_parents, MOST_NODES),
         problem.tolerance,
     )
-    if not len(counts):
+    if not (len(totals) and totals[0] > -np.inf):  # No gain can be measured from minus infinity.
         return False
     run.best = tuple([tuple(row[: row[-1]]) for row in lists.tolist()])
     steps = zip(range(len(counts)), counts.tolist(), totals.tolist(), strict=True)
@@ -51,6 +51,10 @@ def sprint(problem: Problem, run: Run) -> bool:
     if at_top:
         for child, parents in enumerate(run.best):
             problem.score.remember(child, parents, scores[child].item)
+    else:
+        for key, row in zip(keys.tolist(), gains, strict=False):
+            *members, child = key.to_bytes(8, "big").lstrip(b"\0")[1:]
+            problem.remember_gains(child, tuple(members), row)
     return at_top
 
 
@@ -62,65 +66,89 @@ def _climb(
     slots: Integers,
     bit_totals: Integers,
     blocks: Integers,
-    table: Floats,
+    pseudo_counts: Floats,
+    penalties: Floats,
     places: Integers,
     n_log_n: Floats,
     allowed: Mask,
     max_parents: int,
     tolerance: float,
-) -> tuple[Integers, Floats, Integers, Floats, bool]:
-    """The parents' lists, each family's `neighbouring_scores`, and the trace's two columns."""
+) -> tuple[Integers, Floats, Integers, Floats, Integers, Floats, bool]:
+    """The parents' lists, each family's `neighbouring_scores`, the trace's two columns, the `_key`
+    and gains of every family that the trace counts, and whether no move gains any more."""
     size, width = allowed.shape
     scores, gains = np.empty((size, width)), np.empty((size, width))
     arcs, lists = np.zeros((size, width), np.bool_), np.zeros((size, width + 1), np.int64)
     bounds, stale = np.empty((size, 2)), np.zeros(size, np.bool_)
-    counts, totals = np.empty(MOST_MOVES, np.int64), np.empty(MOST_MOVES)
+    moves = MOVES_PER_NODE * width
+    counts, totals = np.empty(moves, np.int64), np.empty(moves)
+    keys, kept = np.empty(size + 2 * moves, np.int64), np.empty((size + 2 * moves, width))
     members, terms = np.empty(width + 1, np.int64), np.empty((2, 3, width))
     for child in range(size):
         bounds[child, 0], bounds[child, 1], stale[child] = np.inf, np.inf, True
-    scored = 0
-    for step in range(MOST_MOVES):
-        totals[step] = 0
+    scored = met = 0
+    for step in range(moves):
+        totals[step], counted = 0, keys[:met]
         for child in range(size):
             if stale[child]:
                 count = lists[child, -1]
                 for index in range(count):
                     members[index] = lists[child, index]
                 members[count] = child
-                family = members[: count + 1]
-                if not _look_up(family, sizes, len(bit_totals), table[places[child]], terms):
-                    return lists, scores, counts[:step], totals[:step], False
+                family, place = members[: count + 1], places[child]
+                formula = pseudo_counts[place], penalties[place]
+                if not _look_up(family, sizes, len(bit_totals), formula, terms):
+                    return lists, scores, counts[:step], totals[:step], counted, kept, False
                 cells = tally(codes, bits, family, sizes, bit_totals, blocks)
                 found = neighbouring_scores(cells, family, sizes, slots, terms, n_log_n)
                 wanted = allowed[child] if count < max_parents else arcs[child]
-                scored += fill_gains(found, found[child], wanted, gains[child])
+                neighbours = fill_gains(found, found[child], wanted, gains[child])
                 for node in range(width):
-                    scores[child, node] = found[node]
+                    scores[child, node], kept[met, node] = found[node], gains[child, node]
+                keys[met] = _key(family)
+                if keys[met] not in keys[:met]:  # As in `Problem.gains`, a family counts once.
+                    scored, met = scored + neighbours, met + 1
                 stale[child] = False
             totals[step] += scores[child, child]
         counts[step] = scored
         gain, child, parent, reverse = best_move(gains, arcs, lists, bounds, tolerance)
         if not gain > tolerance:
-            return lists, scores, counts[: step + 1], totals[: step + 1], True
+            return lists, scores, counts[: step + 1], totals[: step + 1], keys[:met], kept, True
         for _ in range(1 + reverse):
             flip(child, parent, arcs, lists, bounds)
             stale[child], child, parent = True, parent, child
-    return lists, scores, counts, totals, False
+    return lists, scores, counts, totals, keys[:met], kept, False
 
 
 @kernel
-def _look_up(family: Integers, sizes: Integers, width: int, table: Floats, terms: Floats) -> bool:
-    """Fill in the `terms` of the family's neighbours, unless they lie beyond the table."""
+def _key(family: Integers) -> int:
+    """A byte of one, and then a byte for each member. Tabulated families are that small."""
+    key = 1
+    for member in family:
+        key = key << 8 | member
+    return key
+
+
+@kernel
+def _look_up(
+    family: Integers, sizes: Integers, sums: int, formula: tuple[Floats, Floats], terms: Floats
+) -> bool:
+    """Fill in the `terms` of the family's neighbours, unless they lie beyond the tables, or the
+    family has too many cells to `tally` that many `sums` in each."""
+    pseudo_counts, penalties = formula
     count, own = len(family) - 1, 1
     for index in range(count):
         own *= sizes[family[index]]
-    if count + 1 >= table.shape[1] or own * sizes[family[-1]] * width > MAX_ENTRIES:
+    if count + 1 >= len(penalties) or own * sizes[family[-1]] * sums > MAX_ENTRIES:
         return False
     for node in range(len(sizes)):
-        if own * sizes[node] > table.shape[2]:
+        more = own * sizes[node] - 1
+        if more >= len(pseudo_counts):
             return False
-        for kind in range(2):
-            terms[kind, 0, node] = table[kind, max(count - 1, 0), max(own // sizes[node], 1) - 1]
-            terms[kind, 1, node] = table[kind, count, own - 1]
-            terms[kind, 2, node] = table[kind, count + 1, own * sizes[node] - 1]
+        terms[0, 2, node], terms[1, 2, node] = pseudo_counts[more], penalties[count + 1, more]
+    child = family[-1]
+    terms[0, 1, child], terms[1, 1, child] = pseudo_counts[own - 1], penalties[count, own - 1]
+    for parent in family[:-1]:
+        fewer = own // sizes[parent] - 1
+        terms[0, 0, parent], terms[1, 0, parent] = pseudo_counts[fewer], penalties[count - 1, fewer]
     return True

@@ -17,12 +17,11 @@ class Pattern(Generic[Vertex]):
         self.parents: defaultdict[Vertex, set[Vertex]] = defaultdict(set)
         self.children: defaultdict[Vertex, set[Vertex]] = defaultdict(set)
         self.neighbours: defaultdict[Vertex, set[Vertex]] = defaultdict(set)
-        self._heads: set[Vertex] = set()
         for one, other in edges:
             self.neighbours[one].add(other)
             self.neighbours[other].add(one)
         self.undirected: defaultdict[Vertex, set[Vertex]] = defaultdict(
-            set, {k: links.copy() for k, links in self.neighbours.items()}
+            set, {vertex: links.copy() for vertex, links in self.neighbours.items()}
         )
 
     def direct(self, parent: Vertex, child: Vertex) -> bool:
@@ -32,7 +31,6 @@ class Pattern(Generic[Vertex]):
         self.undirected[parent].remove(child)
         self.undirected[child].remove(parent)
         self.parents[child].add(parent)
-        self._heads.add(child)
         self.children[parent].add(child)
         return True
 
@@ -58,12 +56,14 @@ class Pattern(Generic[Vertex]):
 
     def propagate(self) -> None:
         """Direct every edge whose other direction would make a cycle or a new collider."""
-        changed = True
+        edges, parents, changed = self.open_edges(), self.parents, True
         while changed:
             changed = False
-            # Each rule needs an arc into one end of the edge.
-            edges = {(head, end) for head in self._heads for end in self.undirected[head]}
-            for parent, child in sorted(edges | {(end, head) for head, end in edges}):
+            for parent, child in edges:
+                # Each rule needs an arc into one end of the edge.
+                headed = parents.get(parent) or parents.get(child)
+                if not (headed and child in self.undirected[parent]):
+                    continue
                 # A pattern from fallible tests can imply a cycle; such an edge is left open.
                 if self._implied(parent, child) and not self.reaches(child, parent):
                     changed |= self.direct(parent, child)
@@ -71,7 +71,11 @@ class Pattern(Generic[Vertex]):
     def _implied(self, parent: Vertex, child: Vertex) -> bool:
         """Meek's four rules, in order."""
         parents, adjacent = self.parents[child], self.neighbours[child]
-        if self.parents[parent] - adjacent or self.children[parent] & parents:
+        if not self.parents[parent] <= adjacent:
+            return True
+        if not parents:  # The other rules need an arc into the child.
+            return False
+        if self.children[parent] & parents:
             return True
         beside = parents & self.undirected[parent]
         for between in beside:
