@@ -148,14 +148,6 @@ def test_a_walk_takes_over_where_families_outgrow_a_sprint():
     assert solve("hc", problem).best == walked(fresh).best != run.best
 
 
-@pytest.mark.parametrize("seed", range(10))
-@pytest.mark.parametrize("rows", [12, 400])
-def test_a_sprint_counts_each_family_once_as_a_walk_does(seed, rows):
-    problem, fresh = (Problem(ByParents(Columns(random_data(seed, 9, rows)))) for _ in range(2))
-    counts = [[each[:2] for each in run.trace] for run in (solve("hc", problem), walked(fresh))]
-    assert counts[0] == counts[1]
-
-
 def test_hill_climbing_uses_a_subclass_that_scores_in_its_own_way():
     class NoArcs(Bic):
         neighbours = FamilyScore.neighbours

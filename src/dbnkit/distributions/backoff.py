@@ -46,7 +46,7 @@ class Backoff(Discrete):
     components: tuple[Component, ...] = attrs.field(default=(), repr=False)
     gate: Gate | None = attrs.field(default=None, repr=False)
     # One for each tuned path. Only `counted` reads them; `estimate` finds its own.
-    tunings: tuple[Floats, ...] = attrs.field(default=(), repr=False)
+    tunings: tuple[Floats, ...] = attrs.field(default=(), repr=False, metadata={"saved": False})
 
     backs_off: ClassVar[bool] = True
 

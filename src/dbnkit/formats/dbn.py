@@ -156,7 +156,8 @@ def _arguments(value: Any) -> dict[str, Any]:
     """What the constructor needs to make `value` again."""
     if isinstance(value, tuple):
         return dict(value._asdict())  # type: ignore[attr-defined]
-    return {f.alias: getattr(value, f.name) for f in attrs.fields(type(value)) if f.init}
+    fields = (f for f in attrs.fields(type(value)) if f.init and f.metadata.get("saved", True))
+    return {field.alias: getattr(value, field.name) for field in fields}
 
 
 class _Reader:

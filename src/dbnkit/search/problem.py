@@ -66,10 +66,6 @@ class Problem:
             gains = self._gains[key] = self._compute_gains(child, parents, wanted)
         return gains
 
-    def remember_gains(self, child: int, parents: Parents, gains: Floats) -> None:
-        """Keep `gains` that were computed and counted elsewhere."""
-        self._gains[child, parents, False] = gains
-
     def frugal_gains(self, child: int, parents: Parents) -> Floats:
         return self.gains(child, parents, frugal=True)
 

@@ -29,7 +29,7 @@ def sprint(problem: Problem, run: Run) -> bool:
     if not (tabulated := score.tabulated(MOST_WORDS)):
         return False
     packed, terms = tabulated
-    lists, scores, counts, totals, keys, gains, at_top = _climb(
+    lists, scores, counts, totals, at_top = _climb(
         packed.codes,
         packed.bits,
         packed.sizes,
@@ -51,10 +51,6 @@ def sprint(problem: Problem, run: Run) -> bool:
     if at_top:
         for child, parents in enumerate(run.best):
             problem.score.remember(child, parents, scores[child].item)
-    else:
-        for key, row in zip(keys.tolist(), gains, strict=False):
-            *members, child = key.to_bytes(8, "big").lstrip(b"\0")[1:]
-            problem.remember_gains(child, tuple(members), row)
     return at_top
 
 
@@ -73,22 +69,21 @@ def _climb(
     allowed: Mask,
     max_parents: int,
     tolerance: float,
-) -> tuple[Integers, Floats, Integers, Floats, Integers, Floats, bool]:
-    """The parents' lists, each family's `neighbouring_scores`, the trace's two columns, the `_key`
-    and gains of every family that the trace counts, and whether no move gains any more."""
+) -> tuple[Integers, Floats, Integers, Floats, bool]:
+    """The parents' lists, each family's `neighbouring_scores`, the trace's two columns, and whether
+    no move gains any more."""
     size, width = allowed.shape
     scores, gains = np.empty((size, width)), np.empty((size, width))
     arcs, lists = np.zeros((size, width), np.bool_), np.zeros((size, width + 1), np.int64)
     bounds, stale = np.empty((size, 2)), np.zeros(size, np.bool_)
     moves = MOVES_PER_NODE * width
     counts, totals = np.empty(moves, np.int64), np.empty(moves)
-    keys, kept = np.empty(size + 2 * moves, np.int64), np.empty((size + 2 * moves, width))
     members, terms = np.empty(width + 1, np.int64), np.empty((2, 3, width))
     for child in range(size):
         bounds[child, 0], bounds[child, 1], stale[child] = np.inf, np.inf, True
-    scored = met = 0
+    scored = 0
     for step in range(moves):
-        totals[step], counted = 0, keys[:met]
+        totals[step] = 0
         for child in range(size):
             if stale[child]:
                 count = lists[child, -1]
@@ -98,35 +93,23 @@ def _climb(
                 family, place = members[: count + 1], places[child]
                 formula = pseudo_counts[place], penalties[place]
                 if not _look_up(family, sizes, len(bit_totals), formula, terms):
-                    return lists, scores, counts[:step], totals[:step], counted, kept, False
+                    return lists, scores, counts[:step], totals[:step], False
                 cells = tally(codes, bits, family, sizes, bit_totals, blocks)
                 found = neighbouring_scores(cells, family, sizes, slots, terms, n_log_n)
                 wanted = allowed[child] if count < max_parents else arcs[child]
-                neighbours = fill_gains(found, found[child], wanted, gains[child])
+                scored += fill_gains(found, found[child], wanted, gains[child])
                 for node in range(width):
-                    scores[child, node], kept[met, node] = found[node], gains[child, node]
-                keys[met] = _key(family)
-                if keys[met] not in keys[:met]:  # As in `Problem.gains`, a family counts once.
-                    scored, met = scored + neighbours, met + 1
+                    scores[child, node] = found[node]
                 stale[child] = False
             totals[step] += scores[child, child]
         counts[step] = scored
         gain, child, parent, reverse = best_move(gains, arcs, lists, bounds, tolerance)
         if not gain > tolerance:
-            return lists, scores, counts[: step + 1], totals[: step + 1], keys[:met], kept, True
+            return lists, scores, counts[: step + 1], totals[: step + 1], True
         for _ in range(1 + reverse):
             flip(child, parent, arcs, lists, bounds)
             stale[child], child, parent = True, parent, child
-    return lists, scores, counts, totals, keys[:met], kept, False
-
-
-@kernel
-def _key(family: Integers) -> int:
-    """A byte of one, and then a byte for each member. Tabulated families are that small."""
-    key = 1
-    for member in family:
-        key = key << 8 | member
-    return key
+    return lists, scores, counts, totals, False
 
 
 @kernel

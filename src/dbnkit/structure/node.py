@@ -31,7 +31,8 @@ def as_node(node: "str | Node") -> Node:
         return node
     if not isinstance(node, str):
         raise DbnkitError(f"A variable is named by text, such as 'state[-1]', not by {node!r}.")
-    if not (match := node.endswith("]") and _LAGGED.fullmatch(node)):
+    match = _LAGGED.fullmatch(node)
+    if match is None:
         return Node(node)
     name, lag = match["name"], int(match["lag"])
     if match["sign"] == "+" and lag:
