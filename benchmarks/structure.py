@@ -12,6 +12,7 @@ from benchmarks.harness import Figures, timed
 from benchmarks.standard_networks import Case, Result
 
 LARGE = [("alarm", 1_000_000), ("hepar2", 100_000), ("andes", 20_000), ("pigs", 10_000)]
+TINY = [("asia", 200), ("sachs", 200)]
 SMALL = [("asia", 1_000), ("sachs", 1_000), ("child", 2_000), ("alarm", 5_000), ("alarm", 20_000)]
 DYNAMIC_SEEDS = (1, 2, 3)
 
@@ -19,7 +20,7 @@ DYNAMIC_SEEDS = (1, 2, 3)
 def run():
     for search in ("hc", "auto"):  # Loading the kernels is not timed.
         Case.sampled(*SMALL[0]).own(search)
-    compared = [_beside_pybnesian(Case.sampled(name, rows)) for name, rows in SMALL + LARGE]
+    compared = [_beside_pybnesian(Case.sampled(name, rows)) for name, rows in TINY + SMALL + LARGE]
     yield Figures(
         "Standard networks",
         "BIC on samples of each network, in CPU seconds on one core. Both tools start from the "
